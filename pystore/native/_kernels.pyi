@@ -1,0 +1,176 @@
+"""The compiled kernels. Every call that touches rows releases the GIL and can be interrupted.
+
+Arrow types understood here: bool, integers, float32, float64, decimal128, dates, times, timestamps,
+durations, string, binary, large_string and large_binary. Callers convert every other type. Tables
+may be sliced and chunked, and hold fewer than 2**32 rows.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from typing_extensions import Buffer
+
+from pystore.native.program import (
+    ColumnSummary,
+    Expr,
+    Field,
+    Filter,
+    Grouping,
+    Order,
+    Scalar,
+    ScanStats,
+)
+
+_Rows: TypeAlias = NDArray[np.uint32]
+
+FORMAT_VERSION: int
+VECTOR_ROWS: int
+PAGE_ROWS: int
+SEGMENT_ROWS: int  # the most that one segment holds
+
+def available_back_ends() -> list[str]: ...
+def active_back_end() -> str: ...
+def use_back_end(name: str) -> None: ...
+def float_rank(value: float) -> int:
+    """An integer that orders as SQL orders floats: both zeros are 0, and every NaN is the top."""
+
+def checksum(data: Buffer) -> int:
+    """CRC-32C."""
+
+def map_file(descriptor: int, size: int) -> Buffer:
+    """A read-only mapping that outlives the descriptor and keeps none of its own."""
+
+def encode_segment(
+    rows: pa.Table,
+    ids: Sequence[int],
+    *,
+    order: _Rows | None = None,
+    indexes: Mapping[int, str] = ...,
+    partition: int = 0,
+    threads: int = 1,
+) -> list[Buffer]:
+    """The pieces of a segment file that holds `rows`, or just the rows in `order`.
+
+    `ids` names each column; `indexes` maps ids to "bitmap" or "bloom". There must be 1 to
+    SEGMENT_ROWS rows, and no value over 1 GiB.
+    """
+
+class Segment:
+    """An open segment. Pages are checked on first use; damage raises `CorruptionError`."""
+
+    def __init__(self, data: Buffer, name: str) -> None:
+        """`data` is the whole file, and `name` is what errors call it."""
+    @property
+    def rows(self) -> int: ...
+    @property
+    def partition(self) -> int: ...
+    def summary(self, field: Field) -> ColumnSummary | None:
+        """None if the segment lacks the column."""
+    def ids(self) -> list[int]: ...
+    def verify(self) -> None:
+        """Checks every byte."""
+
+class View:
+    """A segment as one version sees it."""
+
+    def __init__(
+        self, segment: Segment, dead: Buffer | None = None, constants: Mapping[int, int] = ...
+    ) -> None:
+        """Bit i of `dead` (little-endian, at least one bit a row) hides row i; it is copied.
+
+        `constants` maps the ids of INTEGER columns that the segment lacks to their value here,
+        ahead of the field's default.
+        """
+    def without(self, rows: _Rows) -> View:
+        """A new view in which these rows are dead too."""
+
+class Source:
+    """Rows to scan: immutable, and safe to share between threads."""
+
+    def __init__(self, views: Sequence[View], fields: Sequence[Field], key: Sequence[int]) -> None:
+        """`key` lists the positions of the fields that each segment is sorted by, nulls last."""
+    @staticmethod
+    def from_table(rows: pa.Table) -> Source:
+        """In-memory rows, whose columns are the fields. It can only be scanned."""
+    def find(self, keys: pa.Table, threads: int = 1) -> tuple[NDArray[np.int32], _Rows]:
+        """For each key, the position of the segment (or -1) and the row that holds it live.
+
+        `keys` has the key fields in order, without nulls. Sorted keys are found fastest.
+        """
+    def take(
+        self, segments: NDArray[np.int32], rows: _Rows, plan: Plan, threads: int = 1
+    ) -> pa.Table:
+        """The outputs of `plan` for these rows, in this order; all null where the segment is -1."""
+    def get(self, key: Sequence[Scalar], fields: Sequence[int]) -> list[Scalar] | None:
+        """`find` and `take` for one key, without Arrow."""
+
+class Plan:
+    """What to do with the rows that pass a filter. Immutable, so it can be cached and shared."""
+
+    def __init__(
+        self,
+        outputs: Sequence[Expr],
+        schema: pa.Schema,
+        *,
+        grouping: Grouping | None = None,
+        order: Sequence[Order] = (),
+    ) -> None:
+        """`schema` names and types the outputs; their values must fit it.
+
+        With `grouping`, a COLUMN in `outputs` or `order` is a column of the groups.
+        """
+
+class Scan:
+    """One run of a plan. Without `order`, rows come by segment and then in stored order.
+
+    An ordered scan with a limit keeps only the best rows, skips pages that cannot beat them, and
+    computes the outputs for the winners alone. Groups and sorts that outgrow `memory_limit` raise
+    `MemoryLimitError`.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        plan: Plan,
+        filter: Filter | None = None,
+        *,
+        limit: int | None = None,
+        offset: int = 0,
+        segments: Sequence[int] | None = None,
+        gather_below: Sequence[float] | None = None,
+        reorder: bool = True,
+        threads: int = 1,
+        memory_limit: int | None = None,
+    ) -> None:
+        """`segments` restricts the scan to these positions.
+
+        `gather_below` gives, for each field, the share of a vector's rows under which survivors are
+        fetched one by one rather than by decoding the vector: 0 is always early, 2 always late.
+        `reorder` lets the scan reorder an AllOf by the masks that it sees.
+        """
+    def read_all(self) -> pa.Table: ...
+    def tables(self, size: int) -> Iterator[pa.Table]:
+        """Non-empty pieces of about `size` bytes, each computed when asked for."""
+    @property
+    def stats(self) -> ScanStats: ...
+
+def sort_order(keys: pa.Table, threads: int = 1) -> _Rows | None:
+    """The stable order of the rows, ascending with nulls last; None if they are in order."""
+
+def merge_order(keys: pa.Table, run_lengths: Sequence[int]) -> _Rows | None:
+    """`sort_order` for consecutive runs that are each in order. Ties go to the earlier run."""
+
+def rows_before(keys: pa.Table, bound: pa.Table, *, inclusive: bool = False) -> int:
+    """How many of the sorted `keys` are below (or not above) the one row of `bound`."""
+
+def key_starts(keys: pa.Table, order: _Rows | None = None) -> _Rows:
+    """The positions, in `order`, at which a row's key differs from the one before it."""
+
+def take_rows(rows: pa.Table, order: _Rows, threads: int = 1) -> pa.Table:
+    """Like `Table.take`, but in parallel, without joining chunks, and past 2 GiB of text."""
+
+def stable_hashes(column: pa.ChunkedArray) -> NDArray[np.uint64]:
+    """Hashes that are part of the format. They depend on values, not on the integer type."""
