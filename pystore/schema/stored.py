@@ -1,0 +1,133 @@
+"""Arrays between the types that users see and the types that are stored."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from pystore.schema.column import Column
+from pystore.schema.scalars import scalars_to_array
+from pystore.schema.types import Array, Chunked, integer_range, is_opaque, stored_type
+
+_SHORT_OFFSETS = 1 << 31
+
+
+def unwrap(array: Array) -> Array:
+    """The values beneath any dictionary, run-end or extension wrapping."""
+    if isinstance(array, pa.ExtensionArray):
+        return unwrap(array.storage)
+    if isinstance(array, pa.DictionaryArray):
+        return _roomy(unwrap(array.dictionary)).take(array.indices)
+    if isinstance(array, pa.RunEndEncodedArray):
+        import numpy as np
+
+        rows = np.arange(array.offset, array.offset + len(array))
+        runs = np.searchsorted(array.run_ends.to_numpy(), rows, side="right")
+        return _roomy(unwrap(array.values)).take(runs)
+    return array
+
+
+def _roomy(array: Array) -> Array:
+    """The array in a type whose values can be repeated past 2 GiB."""
+    if array.type in (pa.string(), pa.string_view()):
+        return array.cast(pa.large_string())
+    if array.type in (pa.binary(), pa.binary_view()):
+        return array.cast(pa.large_binary())
+    return array
+
+
+def recast(array: Array, type: pa.DataType) -> Array:
+    """`Array.cast`, also for a slice of text that lies past what 32-bit offsets reach."""
+    if array.type == type:
+        return array
+    if array.get_total_buffer_size() >= _SHORT_OFFSETS and type in (pa.string(), pa.binary()):
+        array = pa.concat_arrays([array])
+    return array.cast(type)
+
+
+def to_stored(array: Array, column: Column) -> Array:
+    """Values of the column's type, or of the type beneath its wrapping, as they are stored."""
+    if array.type == column.stored_type:
+        return array
+    array = unwrap(array)
+    if column.opaque:
+        from pystore.schema.packing import pack
+
+        return pack(array)
+    return recast(array, column.stored_type)
+
+
+def from_stored(values: Chunked, column: Column) -> Chunked:
+    """Stored values in the column's own type. Free unless `column.converted`."""
+    if not column.converted:
+        return values
+    known = scalars_to_array(column.categories, column.stored_type) if column.categories else None
+    chunks = [piece for chunk in values.chunks for piece in _restore(chunk, column.type, known)]
+    return pa.chunked_array(chunks, column.type)
+
+
+def table_from_stored(rows: pa.Table, columns: Sequence[Column], schema: pa.Schema) -> pa.Table:
+    """`from_stored` for each of the table's columns, under `schema`."""
+    arrays = [from_stored(*pair) for pair in zip(rows.columns, columns, strict=True)]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _restore(array: Array, type: pa.DataType, known: "Array | None") -> Iterator[Array]:
+    """Several pieces where one array of `type` cannot hold all the values."""
+    if isinstance(type, pa.BaseExtensionType):
+        for piece in _restore(array, type.storage_type, known):
+            yield pa.ExtensionArray.from_storage(type, piece)
+    elif isinstance(type, pa.DictionaryType):
+        yield from _restore_dictionary(array, type, known)
+    elif isinstance(type, pa.RunEndEncodedType):
+        yield from _restore_runs(array, type)
+    elif is_opaque(type):
+        from pystore.schema.packing import unpack
+
+        yield from unpack(array, type)
+    elif pa.types.is_null(type):
+        yield pa.nulls(len(array))
+    elif array.nbytes >= _SHORT_OFFSETS and len(array) > 1 and type != stored_type(type):
+        for half in _halves(array):
+            yield from _restore(pa.concat_arrays([half]), type, known)
+    else:
+        yield recast(array, type)
+
+
+def _halves(array: Array) -> tuple[Array, Array]:
+    return array[: len(array) // 2], array[len(array) // 2 :]
+
+
+def _restore_dictionary(
+    array: Array, type: "pa.DictionaryType[pa.Int64Type, pa.DataType]", known: "Array | None"
+) -> Iterator[Array]:
+    import pyarrow.compute as pc
+
+    encoded = array.dictionary_encode()
+    entries, indices = encoded.dictionary, encoded.indices
+    room = integer_range(type.index_type)[1] + 1
+    if known is not None:
+        known = known.cast(entries.type)
+        others = entries.filter(pc.invert(pc.is_in(entries, value_set=known)))
+        if len(known) + len(others) <= room:
+            listed = pa.concat_arrays([known, others])
+            entries, indices = listed, pc.index_in(entries, value_set=listed).take(indices)
+    if len(entries) > room:
+        for half in _halves(array):
+            yield from _restore_dictionary(half, type, known)
+        return
+    values = pa.concat_arrays(list(_restore(entries, type.value_type, None)))
+    yield pa.DictionaryArray.from_arrays(
+        indices.cast(type.index_type), values, ordered=type.ordered, safe=False
+    )
+
+
+def _restore_runs(
+    array: Array, type: "pa.RunEndEncodedType[pa.Int64Type, pa.DataType]"
+) -> Iterator[Array]:
+    import pyarrow.compute as pc
+
+    room = integer_range(type.run_end_type)[1]
+    for start in range(0, len(array), room):
+        runs = pc.run_end_encode(array[start : start + room], run_end_type=type.run_end_type)
+        values = pa.concat_arrays(list(_restore(runs.values, type.value_type, None)))
+        yield pa.RunEndEncodedArray.from_arrays(runs.run_ends, values, type)
