@@ -1,0 +1,1 @@
+"""Benchmarks: every workload beside its peers, as ratios against goals."""

@@ -1,0 +1,33 @@
+"""pystore, with default settings."""
+
+import pyarrow as pa
+
+import pystore as ps
+from bench.stores.store import Rows, Store
+from pystore import native
+
+
+class PystoreStore(Store):
+    version = f"format{native.FORMAT_VERSION}"
+
+    def open(self) -> None:
+        self.db = ps.open(self.folder, threads=self.threads)
+
+    def load(self, table: str, rows: Rows) -> None:
+        model = "unique" if self.dataset.unique else "duplicate"
+        key = self.dataset.keys[table]
+        self.db.create_table(table, rows.schema, key=key, model=model).write(rows)
+
+    def sql(self, text: str) -> pa.Table:
+        """Fails if a single-table query was handed to DuckDB, since that would time the peer."""
+        result = self.db.sql(text)
+        rows = result.to_arrow()
+        if len(self.dataset.keys) == 1 and result.stats.engine != "native":
+            raise AssertionError(f"did not run natively: {text}")
+        return rows
+
+    def close(self) -> None:
+        self.db.close()
+
+
+STORE = PystoreStore
