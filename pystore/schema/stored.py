@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from pystore.schema.column import Column
 from pystore.schema.scalars import scalars_to_array
-from pystore.schema.types import Array, Chunked, integer_range, is_opaque, stored_type
+from pystore.schema.types import Array, Chunked, integer_range, is_opaque
 
 _SHORT_OFFSETS = 1 << 31
 
@@ -18,8 +19,6 @@ def unwrap(array: Array) -> Array:
     if isinstance(array, pa.DictionaryArray):
         return _roomy(unwrap(array.dictionary)).take(array.indices)
     if isinstance(array, pa.RunEndEncodedArray):
-        import numpy as np
-
         rows = np.arange(array.offset, array.offset + len(array))
         runs = np.searchsorted(array.run_ends.to_numpy(), rows, side="right")
         return _roomy(unwrap(array.values)).take(runs)
@@ -45,14 +44,12 @@ def recast(array: Array, type: pa.DataType) -> Array:
 
 
 def to_stored(array: Array, column: Column) -> Array:
-    """Values of the column's type, or of the type beneath its wrapping, as they are stored."""
-    if array.type == column.stored_type:
-        return array
+    """Values of the column's type, or what `cast_exact` gave for it, as they are stored."""
     array = unwrap(array)
     if column.opaque:
         from pystore.schema.packing import pack
 
-        return pack(array)
+        return pack(array, column.type)
     return recast(array, column.stored_type)
 
 
@@ -61,7 +58,7 @@ def from_stored(values: Chunked, column: Column) -> Chunked:
     if not column.converted:
         return values
     known = scalars_to_array(column.categories, column.stored_type) if column.categories else None
-    chunks = [piece for chunk in values.chunks for piece in _restore(chunk, column.type, known)]
+    chunks = [piece for chunk in values.chunks for piece in restore(chunk, column.type, known)]
     return pa.chunked_array(chunks, column.type)
 
 
@@ -71,10 +68,12 @@ def table_from_stored(rows: pa.Table, columns: Sequence[Column], schema: pa.Sche
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
-def _restore(array: Array, type: pa.DataType, known: "Array | None") -> Iterator[Array]:
-    """Several pieces where one array of `type` cannot hold all the values."""
-    if isinstance(type, pa.BaseExtensionType):
-        for piece in _restore(array, type.storage_type, known):
+def restore(array: Array, type: pa.DataType, known: "Array | None" = None) -> Iterator[Array]:
+    """Unwrapped values as `type`, in several pieces where one array cannot hold them all."""
+    if array.type == type:
+        yield array
+    elif isinstance(type, pa.BaseExtensionType):
+        for piece in restore(array, type.storage_type, known):
             yield pa.ExtensionArray.from_storage(type, piece)
     elif isinstance(type, pa.DictionaryType):
         yield from _restore_dictionary(array, type, known)
@@ -86,14 +85,14 @@ def _restore(array: Array, type: pa.DataType, known: "Array | None") -> Iterator
         yield from unpack(array, type)
     elif pa.types.is_null(type):
         yield pa.nulls(len(array))
-    elif array.nbytes >= _SHORT_OFFSETS and len(array) > 1 and type != stored_type(type):
-        for half in _halves(array):
-            yield from _restore(pa.concat_arrays([half]), type, known)
+    elif array.nbytes >= _SHORT_OFFSETS and len(array) > 1:
+        for half in halves(array):
+            yield from restore(pa.concat_arrays([half]), type, known)
     else:
         yield recast(array, type)
 
 
-def _halves(array: Array) -> tuple[Array, Array]:
+def halves(array: Array) -> tuple[Array, Array]:
     return array[: len(array) // 2], array[len(array) // 2 :]
 
 
@@ -102,8 +101,12 @@ def _restore_dictionary(
 ) -> Iterator[Array]:
     import pyarrow.compute as pc
 
-    encoded = array.dictionary_encode()
-    entries, indices = encoded.dictionary, encoded.indices
+    if pa.types.is_nested(array.type):  # Arrow cannot hash these, so each is its own entry
+        nulls = array.is_null().to_numpy(zero_copy_only=False)
+        entries, indices = array, pa.array(np.arange(len(array)), mask=nulls)
+    else:
+        encoded = array.dictionary_encode()
+        entries, indices = encoded.dictionary, encoded.indices
     room = integer_range(type.index_type)[1] + 1
     if known is not None:
         known = known.cast(entries.type)
@@ -112,10 +115,10 @@ def _restore_dictionary(
             listed = pa.concat_arrays([known, others])
             entries, indices = listed, pc.index_in(entries, value_set=listed).take(indices)
     if len(entries) > room:
-        for half in _halves(array):
+        for half in halves(array):
             yield from _restore_dictionary(half, type, known)
         return
-    values = pa.concat_arrays(list(_restore(entries, type.value_type, None)))
+    values = pa.concat_arrays(list(restore(entries, type.value_type)))
     yield pa.DictionaryArray.from_arrays(
         indices.cast(type.index_type), values, ordered=type.ordered, safe=False
     )
@@ -129,5 +132,5 @@ def _restore_runs(
     room = integer_range(type.run_end_type)[1]
     for start in range(0, len(array), room):
         runs = pc.run_end_encode(array[start : start + room], run_end_type=type.run_end_type)
-        values = pa.concat_arrays(list(_restore(runs.values, type.value_type, None)))
+        values = pa.concat_arrays(list(restore(runs.values, type.value_type)))
         yield pa.RunEndEncodedArray.from_arrays(runs.run_ends, values, type)

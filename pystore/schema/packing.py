@@ -1,0 +1,243 @@
+"""Nested and very wide values as one binary value for each row.
+
+A type is a tree, and each node has one to three streams of bytes: the places of its nulls, then
+its lengths, type codes or data. Each row owns one piece of every stream. Its packed form is the
+sizes of its pieces, then the pieces. So packing and unpacking move whole streams with Arrow's own
+kernels, and equal values always pack to equal bytes. docs/tables.md gives the layout.
+"""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pystore.errors import CorruptionError
+from pystore.schema import nested
+from pystore.schema.misfit import MisfitError
+from pystore.schema.stored import halves, restore, unwrap
+from pystore.schema.types import Array, is_bytes, is_string, value_type
+
+_Starts: TypeAlias = NDArray[np.int64]  # where each row's elements begin, and where the last ends
+_COUNT = np.dtype("<u4")
+_NO_NULLS = np.empty(0, np.int64)
+
+
+class _TooManyError(Exception):
+    """One array of the type cannot hold all these values."""
+
+
+def pack(array: Array, type: pa.DataType) -> Array:
+    """The packed form of what `cast_exact` gave for `type`."""
+    valid, nulls = _without_nulls(array)
+    if not len(valid):
+        return pa.nulls(len(array), pa.large_binary())
+    streams = list(_value_streams(valid, value_type(type), np.arange(len(valid) + 1)))
+    sizes = np.array([np.diff(_offsets(stream)) for stream in streams[:-1]], np.int64).T
+    if sizes.size and sizes.max() > np.iinfo(_COUNT).max:
+        row = np.delete(np.arange(len(array)), nulls)[sizes.max(axis=1).argmax()]
+        raise MisfitError(int(row), "the value is too large")
+    header = _stream(sizes.astype(_COUNT).ravel(), np.arange(len(valid) + 1) * (len(streams) - 1))
+    packed = pc.binary_join_element_wise(header, *streams, pa.scalar(b"", pa.large_binary()))
+    return _with_nulls(packed, nulls, len(array))
+
+
+def unpack(packed: Array, type: pa.DataType) -> Iterator[Array]:
+    """The values again, in several arrays if one cannot hold them."""
+    valid, nulls = _without_nulls(packed)
+    try:
+        streams = _split(valid, _stream_count(type))
+        array = _with_nulls(
+            _read_values(streams, type, np.arange(len(valid) + 1)), nulls, len(packed)
+        )
+        array.validate(full=True)
+    except _TooManyError:
+        if len(packed) < 2:
+            raise CorruptionError(f"a stored value is too large for {type}") from None
+        for half in halves(packed):
+            yield from unpack(half, type)
+    except (ValueError, IndexError) as error:
+        raise CorruptionError(f"a stored value of {type} is damaged: {error}") from None
+    else:
+        yield array
+
+
+def _without_nulls(array: Array) -> tuple[Array, NDArray[np.int64]]:
+    if not array.null_count:
+        return array, _NO_NULLS
+    nulls = array.is_null()
+    return array.filter(pc.invert(nulls)), np.flatnonzero(nulls.to_numpy(zero_copy_only=False))
+
+
+def _with_nulls(valid: Array, nulls: NDArray[np.int64], count: int) -> Array:
+    if not len(nulls):
+        return valid
+    if not len(valid):
+        return pa.nulls(count, valid.type)
+    mask = np.zeros(count, np.bool_)
+    mask[nulls] = True
+    return valid.take(pa.array(np.cumsum(~mask) - 1, mask=mask))
+
+
+def _offsets(stream: Array) -> _Starts:
+    return np.frombuffer(stream.buffers()[1], np.int64, len(stream) + 1, stream.offset * 8)
+
+
+def _binary(offsets: _Starts, data: Any) -> Array:
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets, np.int64)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def _stream(items: NDArray[Any], starts: _Starts) -> Array:
+    return _binary(starts * items.itemsize, items)
+
+
+def _is_text(type: pa.DataType) -> bool:
+    return (is_string(type) or is_bytes(type)) and not pa.types.is_fixed_size_binary(type)
+
+
+def _stream_count(type: pa.DataType) -> int:
+    """The streams of a node and those below it, but for the node's own nulls."""
+    type = value_type(type)
+    below = sum(1 + _stream_count(type.field(at).type) for at in range(type.num_fields))
+    if isinstance(type, pa.StructType | pa.FixedSizeListType):
+        return max(below, 1)
+    return below + (2 if _is_text(type) else 1)
+
+
+def _child_streams(array: Array, type: pa.DataType, starts: _Starts) -> Iterator[Array]:
+    array, type = unwrap(array), value_type(type)
+    valid, nulls = _without_nulls(array)
+    null_starts = np.searchsorted(nulls, starts)
+    places = nulls - np.repeat(starts[:-1], np.diff(null_starts))
+    yield _stream(places.astype(_COUNT), null_starts)
+    if len(valid):
+        yield from _value_streams(valid, type, starts - null_starts)
+    else:
+        yield from [_binary(starts * 0, b"")] * _stream_count(type)
+
+
+def _value_streams(array: Array, type: pa.DataType, starts: _Starts) -> Iterator[Array]:
+    """The streams of one or more values, none of them null."""
+    if isinstance(type, pa.StructType):
+        for child, field in zip(array.flatten(), type, strict=True):
+            yield from _child_streams(child, field.type, starts)
+        if not type.num_fields:
+            yield _binary(starts * 0, b"")
+    elif isinstance(type, pa.UnionType):
+        codes = np.frombuffer(array.buffers()[1], np.int8, len(array), array.offset)
+        yield _stream(codes, starts)
+        for at, code in enumerate(type.type_codes):
+            rows = places = np.flatnonzero(codes == code)
+            if type.mode == "dense":
+                places = np.frombuffer(array.buffers()[2], np.int32)[array.offset + rows]
+            child = unwrap(array.field(at)).take(places)
+            yield from _child_streams(child, type.field(at).type, np.searchsorted(rows, starts))
+    elif type.num_fields:
+        offsets, elements = nested.list_parts(array)
+        if not isinstance(type, pa.FixedSizeListType):
+            yield _stream(np.diff(offsets).astype(_COUNT), starts)
+        yield from _child_streams(elements, nested.element_type(type), offsets[starts])
+    elif _is_text(type):
+        text = array.cast(pa.large_binary())
+        offsets = _offsets(text)
+        yield _stream(np.diff(offsets).astype(_COUNT), starts)
+        yield _binary(offsets[starts], text.buffers()[2])
+    elif pa.types.is_boolean(type):
+        yield _stream(array.to_numpy(zero_copy_only=False), starts)
+    else:
+        yield _binary((starts + array.offset) * type.byte_width, array.buffers()[1])
+
+
+def _split(packed: Array, count: int) -> Iterator[Array]:
+    """The `count` streams of rows that are not null."""
+    offsets, data = _offsets(packed), packed.buffers()[2] or b""
+    header = _COUNT.itemsize * (count - 1)
+    cuts = np.empty((len(packed), count + 1), np.int64)
+    cuts[:, 0], cuts[:, 1] = offsets[:-1], offsets[:-1] + header
+    if header and len(packed):
+        headers = np.lib.stride_tricks.sliding_window_view(np.frombuffer(data, np.uint8), header)
+        sizes = headers[offsets[:-1]].view(_COUNT)
+        cuts[:, 2:] = cuts[:, 1:2] + np.cumsum(sizes, axis=1, dtype=np.int64)
+    pieces = _binary(np.append(cuts.ravel(), offsets[-1]), data)
+    pieces.validate(full=True)
+    return (pieces.take(np.arange(at + 1, len(pieces), count + 1)) for at in range(count))
+
+
+def _data(stream: Array, size: int) -> pa.Buffer:
+    if _offsets(stream)[-1] != size:
+        raise ValueError("its parts disagree in size")
+    return stream.buffers()[2] or pa.py_buffer(b"")
+
+
+def _items(stream: Array, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
+    return np.frombuffer(_data(stream, count * dtype.itemsize), dtype, count)
+
+
+def _read_child(streams: Iterator[Array], type: pa.DataType, starts: _Starts) -> Array:
+    places = next(streams)
+    null_starts = _offsets(places) // _COUNT.itemsize
+    nulls = _items(places, _COUNT, null_starts[-1]) + np.repeat(starts[:-1], np.diff(null_starts))
+    plain = value_type(type)
+    array = _with_nulls(_read_values(streams, plain, starts - null_starts), nulls, starts[-1])
+    first, *others = restore(array, type)
+    if others:
+        raise _TooManyError
+    return first
+
+
+def _read_values(streams: Iterator[Array], type: pa.DataType, starts: _Starts) -> Array:
+    """An array of `type`, except that all text is large, as `restore` takes it."""
+    count = int(starts[-1])
+    if isinstance(type, pa.StructType):
+        children = [_read_child(streams, field.type, starts) for field in type]
+        if not children:
+            next(streams)
+        return pa.Array.from_buffers(type, count, [None], children=children)
+    if isinstance(type, pa.UnionType):
+        return _read_union(streams, type, starts)
+    if isinstance(type, pa.FixedSizeListType):
+        elements = _read_child(streams, type.value_type, starts * type.list_size)
+        return pa.Array.from_buffers(type, count, [None], children=[elements])
+    if pa.types.is_null(type):
+        next(streams)
+        return pa.nulls(count)
+    if pa.types.is_boolean(type):
+        return pa.array(_items(next(streams), np.dtype(np.uint8), count) != 0)
+    if not (type.num_fields or _is_text(type)):
+        data = _data(next(streams), count * type.byte_width)
+        return pa.Array.from_buffers(type, count, [None, data])
+    offsets = nested.offsets_of(_items(next(streams), _COUNT, count))
+    if _is_text(type):
+        text = _binary(offsets, _data(next(streams), offsets[-1]))
+        return text.cast(pa.large_string()) if is_string(type) else text
+    elements = _read_child(streams, nested.element_type(type), offsets[starts])
+    return _assemble_list(type, offsets, elements)
+
+
+def _assemble_list(type: pa.DataType, offsets: _Starts, elements: Array) -> Array:
+    large = isinstance(type, pa.LargeListType | pa.LargeListViewType)
+    if not large and offsets[-1] > np.iinfo(np.int32).max:
+        raise _TooManyError
+    parts = [offsets if large else offsets.astype(np.int32)]
+    if isinstance(type, pa.ListViewType | pa.LargeListViewType):
+        parts.append(np.diff(parts[0]))
+    buffers = [None, *map(pa.py_buffer, parts)]
+    return pa.Array.from_buffers(type, len(offsets) - 1, buffers, children=[elements])
+
+
+def _read_union(streams: Iterator[Array], type: pa.UnionType, starts: _Starts) -> Array:
+    count = int(starts[-1])
+    codes = _items(next(streams), np.dtype(np.int8), count)
+    places, children = np.zeros(count, np.int32), []
+    for at, code in enumerate(type.type_codes):
+        rows = np.flatnonzero(codes == code)
+        child = _read_child(streams, type.field(at).type, np.searchsorted(rows, starts))
+        places[rows] = np.arange(len(rows))
+        if type.mode == "sparse":
+            child = _with_nulls(child, np.flatnonzero(codes != code), count)
+        children.append(child)
+    buffers = [None, pa.py_buffer(codes), pa.py_buffer(places)][: type.num_buffers]
+    return pa.Array.from_buffers(type, count, buffers, children=children)
