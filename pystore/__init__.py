@@ -1,0 +1,1 @@
+"""An embedded analytical table store."""

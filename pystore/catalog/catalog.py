@@ -1,0 +1,325 @@
+"""One handle's way to the catalog: snapshots, locks and commits."""
+
+import operator
+import os
+import sqlite3
+import weakref
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
+from io import FileIO
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from pystore.catalog import commit as records
+from pystore.catalog import log
+from pystore.catalog.commit import Commit, Label
+from pystore.catalog.connections import Connections, UnknownOutcomeError
+from pystore.catalog.head import Head, TableRow, read_head, write_head
+from pystore.catalog.layout import create_catalog
+from pystore.catalog.snapshot import Snapshot, find_table
+from pystore.catalog.state import Stamp, TableState
+from pystore.errors import (
+    ConflictError,
+    CorruptionError,
+    NotFoundError,
+    QueryError,
+    VersionExpiredError,
+)
+from pystore.schema import TableDefinition, fold_case
+from pystore.segment import SegmentCache, SegmentWriter
+from pystore.settings import Settings
+from pystore.storage import Directory, Lease, Pin, System, names, take_lock
+from pystore.storage.marker import check_database, ensure_database
+
+
+class _Outcome(NamedTuple):
+    head: Head
+    states: list[TableState]
+    version: int  # the head's, unless the commit turned out to be a repeat
+
+
+class Catalog:
+    """Safe to share between threads, and to use on both sides of a fork."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        settings: Settings,
+        *,
+        read_only: bool = False,
+        system: System | None = None,
+    ) -> None:
+        self.directory = directory = Directory(os.path.realpath(path), system or System())
+        self.settings = settings
+        self.read_only = read_only
+        if read_only:
+            check_database(directory)
+        else:
+            create = partial(create_catalog, directory, settings.lock_timeout)
+            ensure_database(directory, create, settings.lock_timeout)
+        self.connections = Connections(directory, settings.lock_timeout, read_only=read_only)
+        self.lease = Lease(directory)
+        self.cache = _segment_cache(directory, self.connections)
+        self._head = Head.empty()
+        self._states: dict[int, TableState] = {}
+        self._release = weakref.finalize(self, _release, self.connections, self.lease)
+        try:
+            self.check_against_note()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._release()
+        self._states = {}
+
+    # Reading
+
+    def head(self) -> Head:
+        """The newest version. It is not pinned, so its segments may vanish."""
+        self.connections.if_changed(self._refresh)
+        return self._head
+
+    def snapshot(self, version: int | None = None) -> Snapshot:
+        """The database now, or at a version that is still kept."""
+        # Pinning comes before checking, and vacuum expires a version before it looks for pins.
+        expected = self._head.version
+        pin = Pin(self.lease, expected)
+        head = self.head()
+        if head.version != expected:
+            pin.move(-head.version)
+            head = self.head()
+            pin.move(head.version)
+        return Snapshot(self, head, head.version if version is None else _past(version, head), pin)
+
+    def current(self, name: str, id: int | None = None) -> TableState:
+        """A table's newest state. Its segments may be opened only under the table's lock."""
+        with self.connections.reading:
+            row = find_table(self.head(), name, id)
+            state = self._states.get(row.id)
+            if state is not None and state.version == row.version:
+                return state
+            return self.connections.read(partial(self._load_newest, name, id))
+
+    def state_of(self, row: TableRow) -> TableState:
+        state = self._states.get(row.id)
+        if state is not None and state.version == row.version:
+            return state
+        return self.connections.read(partial(self._load, row))
+
+    def past_state(self, row: TableRow, version: int) -> tuple[TableState, Pin]:
+        """The table at a version that a later write has superseded."""
+
+        def resolve(connection: Connection) -> int:
+            found = log.resolve(connection, row.id, version)
+            if found is None:
+                raise VersionExpiredError(
+                    f"version {version} of table {row.name!r} is no longer kept; "
+                    f"history() lists those that are"
+                )
+            return found
+
+        pin = Pin(self.lease, self.connections.read(resolve))
+        state = self.connections.read(
+            lambda connection: self._load(row._replace(version=resolve(connection)), connection)
+        )
+        return state, pin
+
+    def kept_versions(self, table_id: int) -> list[int]:
+        return self.connections.read(lambda connection: log.kept_versions(connection, table_id))
+
+    def labelled(self, label: Label) -> int | None:
+        """The version that already has this label. Other data under it is a `ConflictError`."""
+        return self.connections.read(lambda connection: records.find_label(connection, label))
+
+    def check_against_note(self) -> None:
+        """SQLite silently drops the commits after a damaged place in its log. The note tells."""
+        noted = self.directory.read_note(names.VERSION_NOTE)
+        found = self.head().version
+        if found < noted:
+            raise CorruptionError(
+                f"{self.directory.path(names.CATALOG)!r} ends at version {found}, but version "
+                f"{noted} was committed: the file or its log is damaged, or was copied while in "
+                f"use. Restore a backup, or delete {names.VERSION_NOTE!r} to accept the loss"
+            )
+
+    def _refresh(self, connection: Connection) -> None:
+        self._advance_to(read_head(connection, self._head))
+
+    def _advance_to(self, head: Head) -> None:
+        if head.names_version != self._head.names_version:
+            self._states = {id: state for id, state in self._states.items() if id in head.tables}
+        self._head = head
+
+    def _load_newest(self, name: str, id: int | None, connection: Connection) -> TableState:
+        self._refresh(connection)
+        return self._load(find_table(self._head, name, id), connection)
+
+    def _load(self, row: TableRow, connection: Connection) -> TableState:
+        known = self._states.get(row.id)
+        if known is not None and known.version == row.version:
+            return known
+        state = log.load(connection, row.id, row.version, self.cache, known)
+        self._remember(state)
+        return state
+
+    def _remember(self, state: TableState) -> None:
+        known = self._states.get(state.id)
+        if state.id in self._head.tables and (known is None or known.version < state.version):
+            if self.cache.crowded:
+                self._states = {}
+            self._states[state.id] = state
+
+    # Writing
+
+    def segment_writer(self) -> SegmentWriter:
+        self.connections.check_writable()
+        return SegmentWriter(self.directory, self.lease, self.cache)
+
+    def lock_table(self, table: TableState | TableRow, purpose: str = "write") -> FileIO:
+        """For a `with` block. Every commit to a table is made under its write lock."""
+        self.connections.check_writable()
+        name = table.name if isinstance(table, TableRow) else table.definition.name
+        lock = names.table_lock(table.id, purpose)
+        return take_lock(self.directory, lock, self.settings.lock_timeout, f"table {name!r}")
+
+    def lock_tables(self, tables: Iterable[TableState]) -> AbstractContextManager[object]:
+        """`lock_table` for several, in the order that keeps writers from blocking one another."""
+        ordered = sorted({table.id: table for table in tables}.items())
+        if len(ordered) == 1:
+            return self.lock_table(ordered[0][1])
+        with ExitStack() as held:
+            for _, table in ordered:
+                held.enter_context(self.lock_table(table))
+            return held.pop_all()
+
+    def commit(self, commit: Commit) -> int:
+        """Makes the changes durable and visible, all at once, and returns their version.
+
+        If the label was committed before, nothing changes and the version is that commit's.
+        """
+        added = [new for change in commit.changes for new in change.added]
+
+        def write(connection: Connection, head: Head) -> _Outcome:
+            if commit.label and (first := records.find_label(connection, commit.label)):
+                return _Outcome(head, [], first)
+            self._check_premises(commit, head)
+            version = head.version + 1
+            states = [
+                records.write_change(connection, change, version, commit.rewrite)
+                for change in commit.changes
+            ]
+            rows = [TableRow(state.id, state.definition.name, version) for state in states]
+            head = head.advanced(version, rows)
+            write_head(connection, head, rows)
+            if commit.label:
+                records.write_label(connection, commit.label, version)
+            for new in added:
+                new.handed_over = True
+            return _Outcome(head, states, version)
+
+        try:
+            version = self._transact(write)
+        except UnknownOutcomeError:
+            raise
+        except Exception as error:
+            # Any other exception, such as a signal handler's, may have come after the commit.
+            if isinstance(error.__cause__, sqlite3.Error):
+                for new in added:
+                    new.handed_over = False
+            raise
+        self.lease.uncommitted.difference_update([new.id for new in added if new.handed_over])
+        return version
+
+    def create_table(self, definition: TableDefinition) -> TableState | None:
+        """None if a table of that name exists."""
+        created: list[TableState] = []
+
+        def write(connection: Connection, head: Head) -> _Outcome:
+            if fold_case(definition.name) in head.ids:
+                return _Outcome(head, [], head.version)
+            version = head.version + 1
+            stamp = Stamp(version, version, version)
+            created.append(TableState(version, definition, stamp, {}, self.cache))
+            records.write_first_state(connection, created[0])
+            row = TableRow(version, definition.name, version)
+            head = Head.of(version, version, [*head.tables.values(), row])
+            write_head(connection, head, [row])
+            return _Outcome(head, created, version)
+
+        self._transact(write)
+        return created[0] if created else None
+
+    def drop_table(self, name: str) -> int:
+        row = find_table(self.head(), name)
+
+        def write(state: TableState, connection: Connection, head: Head) -> _Outcome:
+            version = head.version + 1
+            records.write_drop(connection, state, version)
+            head = Head.of(version, version, (t for t in head.tables.values() if t.id != row.id))
+            write_head(connection, head)
+            return _Outcome(head, [], version)
+
+        with self.lock_table(row):
+            return self._transact(partial(write, self.current(name, row.id)))
+
+    def _transact(self, write: Callable[[Connection, Head], _Outcome]) -> int:
+        return self.connections.write(
+            lambda connection: write(connection, read_head(connection, self._head)), self._publish
+        ).version
+
+    def _publish(self, outcome: _Outcome) -> None:
+        self.directory.write_note(names.VERSION_NOTE, outcome.head.version)
+        with self.connections.reading:
+            self._advance_to(outcome.head)
+            for state in outcome.states:
+                self._remember(state)
+
+    def _check_premises(self, commit: Commit, head: Head) -> None:
+        for change in commit.changes:
+            name = change.base.definition.name
+            if find_table(head, name, change.base.id).version != change.base.version:
+                raise ConflictError(f"table {name!r} was written to while its lock was held")
+        for table_id, version in commit.unchanged.items():
+            row = head.tables.get(table_id)
+            if row is None:
+                raise ConflictError(f"a table that was to be unchanged since {version} was dropped")
+            if row.version > version and (now := self.state_of(row).stamp.rows_version) > version:
+                raise ConflictError(
+                    f"the rows of table {row.name!r} changed in version {now}, after version "
+                    f"{version}; read them again and retry"
+                )
+
+
+def _past(version: int, head: Head) -> int:
+    if isinstance(version, bool) or not hasattr(version, "__index__"):
+        raise QueryError(f"version must be a whole number, not {version!r}")
+    number = operator.index(version)
+    if not 1 <= number <= head.version:
+        raise NotFoundError(f"there is no version {number}; the newest is {head.version}")
+    return number
+
+
+def _segment_cache(directory: Directory, connections: Connections) -> SegmentCache:
+    """It must not refer to the catalog, or an abandoned handle would wait for the collector."""
+
+    def read_blob(segment: str) -> bytes | None:
+        return connections.read(lambda connection: records.read_blob(connection, segment))
+
+    def was_retired(table_id: int, segment: str) -> bool:
+        def check(connection: Connection) -> bool:
+            row = read_head(connection, Head.empty()).tables.get(table_id)
+            if row is None:
+                return True
+            unused = SegmentCache(directory, read_blob, lambda *_: False)
+            return segment not in log.load(connection, table_id, row.version, unused).entries
+
+        return connections.read(check)
+
+    return SegmentCache(directory, read_blob, was_retired)
+
+
+def _release(connections: Connections, lease: Lease) -> None:
+    connections.close()
+    lease.close()

@@ -1,0 +1,46 @@
+"""The dead rows of one segment."""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows: TypeAlias = NDArray[np.uint32]
+Mask: TypeAlias = NDArray[np.uint8]
+
+MAX_DELTAS = 64
+
+
+class DeadRows(NamedTuple):
+    """A mask and the deltas since, so that adding a few rows does not copy the mask."""
+
+    total: int = 0
+    base: Mask | None = None
+    deltas: tuple[Rows, ...] = ()
+
+    def plus(self, rows: Rows, segment_rows: int) -> "DeadRows":
+        """`rows` must all be live."""
+        total = self.total + len(rows)
+        if len(self.deltas) < MAX_DELTAS:
+            return DeadRows(total, self.base, (*self.deltas, rows))
+        return DeadRows(total, self.mask(segment_rows), (rows,))
+
+    def mask(self, segment_rows: int) -> Mask:
+        """One bit a row, as `View` takes it. It must not be changed."""
+        base = np.zeros(-(-segment_rows // 8), np.uint8) if self.base is None else self.base
+        if not self.deltas:
+            return base
+        rows = np.concatenate(self.deltas)
+        mask = base.copy()
+        # No row dies twice, so adding its bit sets it; NumPy has a fast path only for adding.
+        np.add.at(mask, (rows >> 3).astype(np.intp), np.uint8(1) << (rows & 7).astype(np.uint8))
+        return mask
+
+    def since(self, earlier: "DeadRows", segment_rows: int) -> Rows:
+        """The rows that are dead here and were live in `earlier`, ascending."""
+        return rows_of(self.mask(segment_rows) & ~earlier.mask(segment_rows), segment_rows)
+
+
+def rows_of(mask: Mask, segment_rows: int) -> Rows:
+    bits = np.unpackbits(mask, count=segment_rows, bitorder="little")
+    return np.flatnonzero(bits.view(np.bool_)).astype(np.uint32)

@@ -1,0 +1,7 @@
+"""Writing segments, and opening them again."""
+
+from pystore.segment.cache import OpenSegment, SegmentCache
+from pystore.segment.stored import LOCAL, StoredSegment
+from pystore.segment.writer import NewSegment, SegmentWriter
+
+__all__ = ["LOCAL", "NewSegment", "OpenSegment", "SegmentCache", "SegmentWriter", "StoredSegment"]

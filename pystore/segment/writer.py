@@ -1,0 +1,126 @@
+"""Writing segments that a commit can then name."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pystore import native
+from pystore.errors import StorageError
+from pystore.segment.cache import OpenSegment, SegmentCache
+from pystore.segment.stored import SMALL_BYTES, StoredSegment
+from pystore.storage import Directory, Lease, names
+
+# Blobs wait in memory for their commit, so one writer may hold only so many.
+_BLOB_BUDGET = 4 * SMALL_BYTES
+
+
+class NewSegment:
+    """A segment that is written, and that no version has yet."""
+
+    __slots__ = ("_cache", "_opened", "blob", "handed_over", "id", "stored")
+
+    def __init__(self, stored: StoredSegment, blob: bytes | None, cache: SegmentCache) -> None:
+        self.id = stored.id
+        self.stored = stored
+        self.blob = blob
+        self.handed_over = False  # a commit names it, or may have done so
+        self._cache = cache
+        self._opened: OpenSegment | None = None
+
+    @property
+    def segment(self) -> native.Segment:
+        return self.open().segment
+
+    def open(self) -> OpenSegment:
+        if self._opened is None:
+            self._opened = self._cache.open(self.stored, data=self.blob)
+        return self._opened
+
+
+class SegmentWriter:
+    """Writes the segments of one commit, from any threads.
+
+    Closing it removes those that were not committed, so it belongs in a `with` block.
+    """
+
+    def __init__(self, directory: Directory, lease: Lease, cache: SegmentCache) -> None:
+        self._directory = directory
+        self._lease = lease
+        self._cache = cache
+        self._files: dict[str, NewSegment] = {}
+        self._blob_bytes = 0
+        self._process = os.getpid()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def write(
+        self,
+        rows: pa.Table,
+        ids: Sequence[int],
+        *,
+        order: NDArray[np.uint32] | None = None,
+        indexes: Mapping[int, str] | None = None,
+        partition: str = "",
+        tombstone: bool = False,
+        threads: int = 1,
+        scratch: bool = False,
+    ) -> NewSegment:
+        """Encodes `rows`, or just those in `order`, and stores them. See `encode_segment`.
+
+        A `scratch` segment is not synced, and must never be committed.
+        """
+        pieces = native.encode_segment(
+            rows,
+            ids,
+            order=order,
+            indexes=indexes or {},
+            partition=native.checksum(partition.encode()),
+            threads=threads,
+        )
+        count = rows.num_rows if order is None else len(order)
+        size = sum(memoryview(piece).nbytes for piece in pieces)
+        in_file = size > SMALL_BYTES or self._blob_bytes + size > _BLOB_BUDGET
+        stored = StoredSegment(
+            self._lease.new_segment_id(in_file=in_file),
+            count,
+            size,
+            decoded_size(rows) * count // rows.num_rows,
+            in_file,
+            partition,
+            tombstone,
+        )
+        if not in_file:
+            self._blob_bytes += size
+            return NewSegment(stored, b"".join(pieces), self._cache)
+        new = self._files[stored.id] = NewSegment(stored, None, self._cache)
+        self._directory.create(names.segment_file(stored.id), pieces, durable=not scratch)
+        return new
+
+    def discard(self, new: NewSegment) -> None:
+        """Frees a segment that will not be committed. If it is open, it stays readable."""
+        if new.id in self._files and not new.handed_over and os.getpid() == self._process:
+            # What cannot be removed now is collected once this handle's lease has ended.
+            with suppress(StorageError):
+                self._directory.remove(names.segment_file(new.id))
+                self._lease.uncommitted.discard(new.id)
+        self._files.pop(new.id, None)
+
+    def close(self) -> None:
+        for new in list(self._files.values()):
+            self.discard(new)
+
+
+def decoded_size(rows: pa.Table) -> int:
+    """About how many bytes the rows take in memory."""
+    # Whole buffers are quick to count, but overstate a slice of a larger table.
+    whole = rows.get_total_buffer_size()
+    return whole if whole <= rows.num_rows * rows.num_columns * 32 + 1024 else rows.nbytes

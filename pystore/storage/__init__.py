@@ -1,0 +1,17 @@
+"""Where bytes live: the database's directory, its locks and its leases."""
+
+from pystore.storage.directory import Directory
+from pystore.storage.leases import Holder, Lease, Pin, survey_leases
+from pystore.storage.locks import take_lock, try_lock
+from pystore.storage.system import System
+
+__all__ = [
+    "Directory",
+    "Holder",
+    "Lease",
+    "Pin",
+    "System",
+    "survey_leases",
+    "take_lock",
+    "try_lock",
+]

@@ -1,0 +1,89 @@
+"""Every call that reaches the operating system's files."""
+
+import fcntl
+import os
+import sqlite3
+import sys
+from io import FileIO
+from typing import TYPE_CHECKING
+
+from pystore import native
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
+
+class System:
+    """The local file system. Tests put a subclass in its place, to fail or forget any call.
+
+    Each method is one system call, and raises `OSError` as that does.
+    """
+
+    def open(self, path: str, flags: int) -> FileIO:
+        mode = "r+" if flags & os.O_RDWR else "r"
+        return FileIO(path, mode, opener=lambda name, _: os.open(name, flags, 0o666))
+
+    def size(self, file: FileIO) -> int:
+        return os.fstat(file.fileno()).st_size
+
+    def read(self, file: FileIO, size: int, offset: int) -> bytes:
+        return os.pread(file.fileno(), size, offset)
+
+    def write(self, file: FileIO, data: "Buffer", offset: int) -> int:
+        """May write only the first part of `data`."""
+        return os.pwrite(file.fileno(), data, offset)
+
+    def map(self, file: FileIO, size: int) -> "Buffer":
+        return native.map_file(file.fileno(), size)
+
+    def sync(self, file: FileIO) -> None:
+        _flush_to_medium(file.fileno())
+
+    def sync_directory(self, path: str) -> None:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            _flush_to_medium(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def try_lock(self, file: FileIO) -> bool:
+        """Takes the file's lock if it is free. Closing the file releases it."""
+        try:
+            fcntl.flock(file.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def exists(self, path: str) -> bool:
+        return os.access(path, os.F_OK)
+
+    def writable(self, path: str) -> bool:
+        return os.access(path, os.W_OK, effective_ids=True)
+
+    def list(self, path: str) -> list[str]:
+        return os.listdir(path)
+
+    def make_directory(self, path: str) -> None:
+        os.mkdir(path)
+
+    def rename(self, old: str, new: str) -> None:
+        os.rename(old, new)
+
+    def remove(self, path: str) -> None:
+        os.unlink(path)
+
+    def remove_directory(self, path: str) -> None:
+        os.rmdir(path)
+
+    def connect(self, uri: str, timeout: float) -> sqlite3.Connection:
+        """A connection that begins no transaction by itself, and that any thread may use."""
+        return sqlite3.connect(
+            uri, timeout, isolation_level=None, check_same_thread=False, uri=True
+        )
+
+
+def _flush_to_medium(descriptor: int) -> None:
+    if sys.platform == "darwin":  # where fsync leaves the bytes in the drive's cache
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    else:
+        os.fsync(descriptor)
