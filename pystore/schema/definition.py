@@ -60,6 +60,20 @@ class TableDefinition:
         return pa.schema([(column.name, column.stored_type) for column in self.stored_columns])
 
     @cached_property
+    def row_schema(self) -> pa.Schema:
+        """`stored_schema` without the hidden columns."""
+        return pa.schema(list(self.stored_schema)[: len(self.columns)])
+
+    @cached_property
+    def has_converted_columns(self) -> bool:
+        return any(column.converted for column in self.columns)
+
+    @cached_property
+    def required_positions(self) -> tuple[int, ...]:
+        """The positions of the columns that are not nullable."""
+        return tuple(at for at, column in enumerate(self.columns) if not column.arrow.nullable)
+
+    @cached_property
     def fields(self) -> tuple[Field, ...]:
         return tuple(column.field for column in self.stored_columns)
 

@@ -1,10 +1,11 @@
-"""What pandas needs to get its frames back: the index, and the notes in a schema's metadata."""
+"""pandas: its columns, its index, and the notes on them that a schema's metadata holds."""
 
 import json
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 _NOTES = b"pandas"
@@ -12,6 +13,22 @@ _NOTES = b"pandas"
 
 def is_frame(data: object) -> bool:
     return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+
+
+def is_series(values: object) -> bool:
+    return type(values).__module__.startswith("pandas") and hasattr(values, "dtype")
+
+
+def without_pandas(values: Any) -> Any:
+    """A pandas column as Arrow or as objects, with NaN as null; any other column as it is."""
+    if not is_series(values):
+        return values
+    if hasattr(values.dtype, "subtype") and hasattr(values.dtype, "fill_value"):  # sparse
+        values = getattr(values, "array", values).to_dense()
+    if values.dtype == object:
+        return np.where(values.isna(), None, np.asarray(values))
+    converted = pa.array(values, from_pandas=True)
+    return converted if isinstance(converted, pa.ChunkedArray) else pa.chunked_array([converted])
 
 
 def frame_columns(frame: Any) -> Iterator[tuple[Any, Any]]:

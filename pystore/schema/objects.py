@@ -19,7 +19,7 @@ import pyarrow as pa
 from pystore.schema import nested
 from pystore.schema.misfit import MisfitError, first_failure, renumbered, shown
 from pystore.schema.stored import unwrap
-from pystore.schema.types import Array, is_list, value_type
+from pystore.schema.types import Array, Chunked, is_list, value_type
 
 _FAILURES = (pa.ArrowException, ValueError, TypeError, OverflowError)
 _SAME_AS_GIVEN: dict[type, tuple[pa.DataType, ...]] = {
@@ -32,21 +32,26 @@ _SAME_AS_GIVEN: dict[type, tuple[pa.DataType, ...]] = {
 }
 
 
+def from_plain_objects(values: Sequence[Any], wanted: pa.DataType) -> "Array | Chunked | None":
+    """The values, if they are all of the one class that Arrow turns into `wanted` unchanged."""
+    classes = set(map(type, values)) - {NoneType}
+    if len(classes) != 1 or wanted not in _SAME_AS_GIVEN.get(classes.pop(), ()):
+        return None
+    try:
+        return pa.array(values, wanted)
+    except _FAILURES:
+        return None
+
+
 def from_objects(values: Sequence[Any], wanted: pa.DataType) -> Array:
     """What `cast_exact` gives, for Python values. Raises `MisfitError`."""
-    classes = set(map(type, values)) - {NoneType}
     target = value_type(wanted)
-    if len(classes) == 1 and target in _SAME_AS_GIVEN.get(next(iter(classes)), ()):
-        try:
-            array = pa.array(values, target)
-        except _FAILURES:
-            pass  # the general path finds the row
-        else:
-            if not isinstance(array, pa.ChunkedArray):
-                return array
+    if isinstance(plain := from_plain_objects(values, target), pa.Array):
+        return plain
 
     from pystore.schema.casts import cast_exact
 
+    classes = set(map(type, values)) - {NoneType}
     if not classes:
         return cast_exact(pa.nulls(len(values)), wanted)
     if pa.types.is_nested(target):

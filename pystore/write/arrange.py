@@ -1,0 +1,105 @@
+"""Puts the rows of a run in order: by partition, then by key, then as written."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pystore import native
+from pystore.errors import LimitError
+from pystore.schema import TableDefinition
+from pystore.schema.limits import MAX_PARTITIONS_PER_WRITE
+from pystore.schema.splits import Outcome, partition_label
+from pystore.write.batch import Rows
+
+
+class Part(NamedTuple):
+    """The rows of one partition, in key order. Without `order`, that is all of them."""
+
+    partition: str
+    order: Rows | None
+
+
+def key_order(table: TableDefinition, rows: pa.Table, threads: int) -> Rows | None:
+    """None if the rows are in order already."""
+    return native.sort_order(rows.select(table.key), threads) if table.key else None
+
+
+def spelled_out(order: Rows | None, count: int) -> Rows:
+    return np.arange(count, dtype=np.uint32) if order is None else order
+
+
+def ranks(
+    table: TableDefinition, rows: pa.Table, order: Rows | None, first: int
+) -> NDArray[np.int64] | None:
+    """For each row, `first` plus its place among the rows with its key. None if all are 0."""
+    count = rows.num_rows
+    if not table.key:
+        return np.arange(first, first + count, dtype=np.int64)
+    starts = native.key_starts(rows.select(table.key), order)
+    if len(starts) == count:
+        return np.full(count, first, np.int64) if first else None
+    steps = np.ones(count, np.int64)
+    steps[0] = first
+    steps[starts[1:]] = 1 - np.diff(starts).astype(np.int64)
+    in_order = np.cumsum(steps, out=steps)
+    if order is None:
+        return in_order
+    as_written = np.empty_like(in_order)
+    as_written[order] = in_order
+    return as_written
+
+
+def by_partition(table: TableDefinition, rows: pa.Table, order: Rows | None) -> Iterator[Part]:
+    if not table.partition_by:
+        yield Part("", order)
+        return
+    numbers, partitions = _route(table, rows)
+    if len(partitions) == 1:
+        yield Part(partition_label(partitions[0]), order)
+        return
+    order = spelled_out(order, rows.num_rows)
+    narrow = numbers.astype(np.min_scalar_type(len(partitions)))  # NumPy radix-sorts up to 16 bits
+    order = order[np.argsort(narrow[order], kind="stable")]
+    ends = np.cumsum(np.bincount(numbers)).tolist()
+    for outcomes, (start, stop) in zip(partitions, pairwise([0, *ends]), strict=True):
+        yield Part(partition_label(outcomes), order[start:stop])
+
+
+def check_partition_count(table: TableDefinition, count: int) -> None:
+    if count > MAX_PARTITIONS_PER_WRITE:
+        raise LimitError(
+            f"this write touches more than {MAX_PARTITIONS_PER_WRITE:,} partitions of table "
+            f"{table.name!r}; choose a coarser rule, such as Hash"
+        )
+
+
+def _route(
+    table: TableDefinition, rows: pa.Table
+) -> tuple[NDArray[np.int64], list[tuple[Outcome, ...]]]:
+    """For each row, a position in the list of the partitions that are touched."""
+    numbers = np.zeros(rows.num_rows, np.int64)
+    partitions: list[tuple[Outcome, ...]] = [()]
+    for split in table.partition_by:
+        codes, outcomes = split.route(rows.column(table.position_of_id(split.column)))
+        width = len(outcomes)
+        used, numbers = _renumbered(numbers * width + codes, len(partitions) * width)
+        check_partition_count(table, len(used))
+        partitions = [
+            (*partitions[pair // width], outcomes[pair % width]) for pair in used.tolist()
+        ]
+    return numbers, partitions
+
+
+def _renumbered(
+    codes: NDArray[np.int64], bound: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The distinct codes, and each code's position among them."""
+    if bound > len(codes):
+        used, numbers = np.unique(codes, return_inverse=True)
+        return used, numbers
+    seen = np.bincount(codes, minlength=bound) > 0
+    return np.flatnonzero(seen), (np.cumsum(seen) - 1)[codes]

@@ -1,0 +1,98 @@
+"""A table under its lock, as the steps of one commit change it."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pystore import native
+from pystore.catalog import Change, SegmentEntry, TableState
+from pystore.schema import WRITE_NUMBER, TableDefinition
+from pystore.segment import NewSegment
+from pystore.write.batch import Rows
+
+Member: TypeAlias = SegmentEntry | NewSegment
+
+
+class Shelf(NamedTuple):
+    """Some segments as they stood when it was made."""
+
+    members: Sequence[Member]
+    source: native.Source
+
+
+class Draft:
+    def __init__(self, base: TableState) -> None:
+        self.base = base
+        self.table = base.definition
+        self._added: list[NewSegment] = []
+        self._dead: dict[str, list[Rows]] = {}
+        self._views: dict[str, tuple[native.View, int]] = {}  # with how many of `_dead` it hides
+        self._partitions: dict[str, list[Member]] | None = None
+
+    def readable(self) -> Shelf:
+        """The segments that hold rows."""
+        if not (self._added or self._dead):
+            return Shelf(self.base.segments, self.base.source)
+        added = [new for new in self._added if not new.stored.tombstone]
+        return self._shelf([*self.base.segments, *added])
+
+    def holding_keys(self, partition: str) -> Shelf:
+        """The segments in which a key of this partition may be, as a row or a tombstone."""
+        if not self.table.partition_by and self.table.sequence is None:
+            return self.readable()
+        if self._partitions is None:
+            self._partitions = {}
+            self._file([*self.base.entries.values(), *self._added])
+        return self._shelf(list(self._partitions.get(partition, ())))
+
+    def add(self, segments: Sequence[NewSegment]) -> None:
+        self._added += segments
+        self._file(segments)
+
+    def kill(self, member: Member, rows: Rows) -> None:
+        self._dead.setdefault(member.id, []).append(rows)
+
+    def kill_found(self, shelf: Shelf, segments: NDArray[np.int32], rows: Rows) -> None:
+        """Takes what `Source.find` gave."""
+        counts = np.bincount(segments + 1)
+        narrow = (segments + 1).astype(np.min_scalar_type(len(counts)))
+        rows = rows[np.argsort(narrow, kind="stable")]
+        for member, (start, stop) in zip(
+            shelf.members, pairwise(np.cumsum(counts).tolist()), strict=False
+        ):
+            if start < stop:
+                self.kill(member, rows[start:stop])
+
+    def change(self, definition: TableDefinition | None) -> Change:
+        dead = {id: _joined(parts) for id, parts in self._dead.items()}
+        return Change(self.base, self._added, dead, definition=definition)
+
+    def _file(self, members: Iterable[Member]) -> None:
+        if self._partitions is not None:
+            for member in members:
+                self._partitions.setdefault(member.stored.partition, []).append(member)
+
+    def _shelf(self, members: list[Member]) -> Shelf:
+        views = [self._view(member) for member in members]
+        return Shelf(members, native.Source(views, self.table.fields, self.table.key))
+
+    def _view(self, member: Member) -> native.View:
+        dead = self._dead.get(member.id, ())
+        view, hidden = self._views.get(member.id) or (_first_view(member), 0)
+        if hidden < len(dead):
+            view = view.without(_joined(dead[hidden:]))
+        self._views[member.id] = view, len(dead)
+        return view
+
+
+def _first_view(member: Member) -> native.View:
+    if isinstance(member, SegmentEntry):
+        return member.view
+    return native.View(member.segment, None, {WRITE_NUMBER.id: 0})
+
+
+def _joined(parts: Sequence[Rows]) -> Rows:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -1,0 +1,192 @@
+"""The steps of a commit. Each is prepared unlocked, and applied under its table's lock."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from pystore import native
+from pystore.lookup import fetch_plan
+from pystore.schema import RANK, TableDefinition
+from pystore.segment import NewSegment
+from pystore.write import arrange
+from pystore.write.arrange import Part
+from pystore.write.batch import Batch, Rows
+from pystore.write.draft import Draft, Shelf
+from pystore.write.fold import Folded, Stored, fold, last_rows, needed_columns
+from pystore.write.sizes import ROW_OVERHEAD, even_cuts
+from pystore.write.spill import Spilled, spill
+from pystore.write.workspace import Workspace
+
+
+class Step(Protocol):
+    def apply(self, draft: Draft, workspace: Workspace) -> None: ...
+
+
+class Append(NamedTuple):
+    """Rows of a duplicate table."""
+
+    segments: list[NewSegment]
+
+    def apply(self, draft: Draft, workspace: Workspace) -> None:
+        draft.add(self.segments)
+
+
+class Replace(NamedTuple):
+    """Whole rows of one partition, one for each key, that displace whatever has their keys."""
+
+    table: TableDefinition
+    segments: list[NewSegment]
+    keys: pa.Table | None  # None if they have to be read back
+
+    def apply(self, draft: Draft, workspace: Workspace) -> None:
+        if draft.table is not self.table and draft.table.fields != self.table.fields:
+            self._fold_instead(draft, workspace)
+            return
+        shelf = draft.holding_keys(self.segments[0].stored.partition)
+        for keys in self._keys(workspace) if shelf.members else ():
+            draft.kill_found(shelf, *shelf.source.find(keys, workspace.threads))
+        draft.add(self.segments)
+
+    def _keys(self, workspace: Workspace) -> Iterator[pa.Table]:
+        if self.keys is not None:
+            return iter([self.keys])
+        fields = [self.table.fields[position] for position in self.table.key]
+        return (workspace.read(new, fields) for new in self.segments)
+
+    def _fold_instead(self, draft: Draft, workspace: Workspace) -> None:
+        """A column added since these rows were encoded may have stored values to keep."""
+        for new in self.segments:
+            columns = workspace.read(new, self.table.fields).columns
+            rows = pa.Table.from_arrays(columns, schema=self.table.row_schema)
+            batch = Batch(rows, new.stored.decoded_size, {}, None, (range(len(rows)),))
+            Fold(self.table, batch, [Part(new.stored.partition, None)]).apply(draft, workspace)
+            workspace.writer.discard(new)
+
+
+class Fold(NamedTuple):
+    """Rows whose effect depends on what is stored under their keys."""
+
+    table: TableDefinition
+    batch: Batch
+    parts: list[Part]
+
+    def apply(self, draft: Draft, workspace: Workspace) -> None:
+        batch = self.batch
+        if draft.table is not self.table:
+            batch = batch.adapted(self.table, draft.table)
+        for part in self.parts:
+            _fold_part(batch, part, draft, workspace)
+
+
+class FoldSpilled(NamedTuple):
+    table: TableDefinition
+    spilled: Spilled
+
+    def apply(self, draft: Draft, workspace: Workspace) -> None:
+        part = Part(self.spilled.segment.stored.partition, None)
+        Fold(self.table, self.spilled.load(self.table, workspace), [part]).apply(draft, workspace)
+
+
+def prepare(
+    table: TableDefinition, batch: Batch, first_rank: int, workspace: Workspace, *, copy: bool
+) -> Sequence[Step]:
+    """Sorts a run, and encodes it if that needs nothing stored.
+
+    With `copy`, the steps keep no tie to the memory that the rows came in.
+    """
+    rows = batch.rows
+    order = arrange.key_order(table, rows, workspace.threads)
+    parts = list(arrange.by_partition(table, rows, order))
+    touched = workspace.partitions.setdefault(table.name, set())
+    touched.update(part.partition for part in parts)
+    arrange.check_partition_count(table, len(touched))
+    if not table.keyed:
+        ids = [column.id for column in table.columns]
+        if (ranks := arrange.ranks(table, rows, order, first_rank)) is not None:
+            rows, ids = rows.append_column(RANK.arrow, pa.array(ranks)), [*ids, RANK.id]
+        return [Append(workspace.write(rows, ids, parts, batch.row_bytes, indexes=table.indexes))]
+    if batch.deletes is None and not needed_columns(table, batch):
+        return _prepare_replacing(table, batch, parts, workspace)
+    if workspace.may_hold(batch.size + len(rows) * ROW_OVERHEAD):
+        return [Fold(table, batch.copied() if copy else batch, parts)]
+    return [FoldSpilled(table, spilled) for spilled in spill(batch, parts, workspace)]
+
+
+def _prepare_replacing(
+    table: TableDefinition, batch: Batch, parts: list[Part], workspace: Workspace
+) -> list[Replace]:
+    keys = batch.rows.select(table.key)
+    winners = []
+    for partition, order in parts:
+        starts = native.key_starts(keys, order)
+        if len(starts) < len(keys if order is None else order):
+            order = last_rows(arrange.spelled_out(order, len(keys)), starts)
+        winners.append(Part(partition, order))
+    segments: dict[str, list[NewSegment]] = {}
+    for new in _write_rows(table, batch.rows, winners, batch.row_bytes, workspace):
+        segments.setdefault(new.stored.partition, []).append(new)
+
+    def sorted_keys(order: Rows | None) -> pa.Table:
+        return native.take_rows(keys, arrange.spelled_out(order, len(keys)), workspace.threads)
+
+    # Reading keys back costs little beside encoding a large run, and an empty table never asks.
+    hold = len(keys) <= native.SEGMENT_ROWS and workspace.may_hold(keys.nbytes)
+    return [
+        Replace(table, segments[partition], sorted_keys(order) if hold else None)
+        for partition, order in winners
+    ]
+
+
+def _write_rows(
+    table: TableDefinition, rows: pa.Table, parts: list[Part], row_bytes: int, workspace: Workspace
+) -> list[NewSegment]:
+    ids = [column.id for column in table.columns]
+    return workspace.write(rows, ids, parts, row_bytes, indexes=table.indexes)
+
+
+def _fold_part(batch: Batch, part: Part, draft: Draft, workspace: Workspace) -> None:
+    table, threads = draft.table, workspace.threads
+    keys = batch.rows.select(table.key)
+    starts = native.key_starts(keys, part.order)
+    order = arrange.spelled_out(part.order, len(keys))
+    needed = needed_columns(table, batch)
+    shelf = draft.holding_keys(part.partition)
+    tombstones = np.array([member.stored.tombstone for member in shelf.members] + [False])
+    row_bytes = max(batch.row_bytes, _stored_row_bytes(shelf))
+    for first, stop in even_cuts(len(starts), workspace.segment_rows(row_bytes)):
+        span = order[starts[first] : starts[stop] if stop < len(starts) else None]
+        span_starts = starts[first:stop] - starts[first]
+        wanted = native.take_rows(keys, span[span_starts], threads)
+        segments, rows = shelf.source.find(wanted, threads)
+        columns = []
+        if needed:
+            columns = shelf.source.take(segments, rows, fetch_plan(table, needed), threads).columns
+        stored = Stored(
+            segments >= 0, tombstones[segments], dict(zip(needed, columns, strict=True))
+        )
+        folded = fold(table, batch, span, span_starts, stored, threads)
+        if folded is not None:
+            draft.kill_found(shelf, segments[folded.keys], rows[folded.keys])
+            draft.add(_write_folded(table, folded, part.partition, row_bytes, workspace))
+
+
+def _stored_row_bytes(shelf: Shelf) -> int:
+    stored = [member.stored for member in shelf.members]
+    return sum(one.decoded_size for one in stored) // max(1, sum(one.rows for one in stored))
+
+
+def _write_folded(
+    table: TableDefinition, folded: Folded, partition: str, row_bytes: int, workspace: Workspace
+) -> list[NewSegment]:
+    if not folded.deleted.any():
+        return _write_rows(table, folded.rows, [Part(partition, None)], row_bytes, workspace)
+    live = Part(partition, np.flatnonzero(~folded.deleted).astype(np.uint32))
+    segments = _write_rows(table, folded.rows, [live], row_bytes, workspace)
+    if table.sequence is not None:
+        dead = Part(partition, np.flatnonzero(folded.deleted).astype(np.uint32))
+        ids = [table.columns[position].id for position in table.tombstone_positions]
+        rows = folded.rows.select(table.tombstone_positions)
+        segments += workspace.write(rows, ids, [dead], row_bytes, tombstone=True)
+    return segments

@@ -1,0 +1,90 @@
+"""Where the rows of one commit go before it is made: into segments, or into waiting."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+
+from pystore import native
+from pystore.native.program import Expr, Field, Op
+from pystore.schema import kind_of
+from pystore.segment import NewSegment, SegmentWriter
+from pystore.settings import Settings
+from pystore.write.arrange import Part
+from pystore.write.sizes import Budget, even_cuts
+
+_IN_FLIGHT = 2  # one segment is written and synced while the next is encoded
+
+
+class Workspace:
+    def __init__(self, writer: SegmentWriter, settings: Settings) -> None:
+        self.writer = writer
+        self.threads = settings.threads
+        self.budget = Budget.of(settings.memory_limit)
+        self.made: list[NewSegment] = []
+        self.partitions: dict[str, set[str]] = {}  # those written to, by table
+        self._held = 0
+
+    def may_hold(self, size: int) -> bool:
+        """Whether this many more bytes may stay in memory until the commit. If so, they count."""
+        if self._held + size > self.budget.held:
+            return False
+        self._held += size
+        return True
+
+    def segment_rows(self, row_bytes: int) -> int:
+        return max(1, min(native.SEGMENT_ROWS, self.budget.segment // max(row_bytes, 1)))
+
+    def write(
+        self,
+        rows: pa.Table,
+        ids: Sequence[int],
+        parts: Iterable[Part],
+        row_bytes: int,
+        *,
+        indexes: dict[int, str] | None = None,
+        tombstone: bool = False,
+        scratch: bool = False,
+    ) -> list[NewSegment]:
+        """Cuts each part into segments, and returns them all in order."""
+
+        def write_one(job: tuple[Part, int, int]) -> NewSegment:
+            (partition, order), start, stop = job
+            new = self.writer.write(
+                rows.slice(start, stop - start) if order is None else rows,
+                ids,
+                order=None if order is None else order[start:stop],
+                indexes=indexes,
+                partition=partition,
+                tombstone=tombstone,
+                threads=self.threads,
+                scratch=scratch,
+            )
+            self.made.append(new)
+            return new
+
+        most = self.segment_rows(row_bytes)
+        jobs = [
+            (part, start, stop)
+            for part in parts
+            for start, stop in even_cuts(len(rows if part.order is None else part.order), most)
+        ]
+        if len(jobs) < 2 or self.threads == 1:
+            return list(map(write_one, jobs))
+        pool = ThreadPoolExecutor(_IN_FLIGHT, "pystore-write")
+        try:
+            return list(pool.map(write_one, jobs))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def read(self, new: NewSegment, fields: Sequence[Field]) -> pa.Table:
+        """These columns of a segment written here, in stored order."""
+        outputs = [Expr(Op.COLUMN, kind_of(f.type), value=at) for at, f in enumerate(fields)]
+        schema = pa.schema([(str(field.id), field.type) for field in fields])
+        source = native.Source([native.View(new.segment)], fields, ())
+        return native.Scan(source, native.Plan(outputs, schema), threads=self.threads).read_all()
+
+    def discard_since(self, count: int) -> None:
+        """Frees all but the first `count` segments that were made."""
+        while len(self.made) > count:
+            self.writer.discard(self.made.pop())
