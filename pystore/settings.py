@@ -26,6 +26,11 @@ class Settings:
     # Kept out of the repr, since it holds credentials.
     storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
 
+    @property
+    def segment_size(self) -> int:
+        """The most that the rows of one segment should take in memory."""
+        return min(self.memory_limit // 10, 512 * 2**20)
+
     @staticmethod
     def of(
         threads: int | None = None,

@@ -70,6 +70,9 @@ class Catalog:
             self.close()
             raise
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _reopen, (self.directory.root, self.settings, self.read_only)
+
     def close(self) -> None:
         self._release()
         self._states = {}
@@ -101,6 +104,15 @@ class Catalog:
             if state is not None and state.version == row.version:
                 return state
             return self.connections.read(partial(self._load_newest, name, id))
+
+    def opened(self, name: str, id: int) -> TableState:
+        """A table's newest state with its `source` open, which then outlives any vacuum."""
+        state = self.current(name, id)
+        if not state.is_open:
+            snapshot = self.snapshot()
+            state = snapshot.table(name, id)
+            _ = state.source
+        return state
 
     def state_of(self, row: TableRow) -> TableState:
         state = self._states.get(row.id)
@@ -290,6 +302,11 @@ class Catalog:
                     f"the rows of table {row.name!r} changed in version {now}, after version "
                     f"{version}; read them again and retry"
                 )
+
+
+def _reopen(path: str, settings: Settings, read_only: bool) -> Catalog:
+    check_database(Directory(path, System()))  # one that has gone must not come back empty
+    return Catalog(path, settings, read_only=read_only)
 
 
 def _past(version: int, head: Head) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pystore.catalog import log
 from pystore.catalog.dead import Rows
-from pystore.catalog.records import encode_delta, sealed, unsealed
+from pystore.catalog.records import encode_delta, sealed, to_json, unsealed
 from pystore.catalog.state import Delta, Stamp, TableState
 from pystore.errors import ConflictError
 from pystore.schema import TableDefinition
@@ -125,7 +125,7 @@ def add_garbage(
 ) -> None:
     connection.execute(
         "INSERT INTO garbage VALUES (?, ?, ?, ?, ?, ?, ?)",
-        sealed(table_id, needed_until, stored.id, added, retired, int(stored.in_file)),
+        sealed(table_id, needed_until, stored.id, added, retired, to_json(stored)),
     )
 
 

@@ -23,7 +23,7 @@ CREATE TABLE checkpoints (
 );
 CREATE TABLE blobs (segment UNIQUE, data);
 CREATE TABLE garbage (
-    table_id, needed_until, segment, added, retired, in_file, checksum,
+    table_id, needed_until, segment, added, retired, stored, checksum,
     PRIMARY KEY (table_id, needed_until, segment)
 ) WITHOUT ROWID;
 CREATE TABLE labels (scope, label, digest, version, time, checksum, UNIQUE (scope, label));

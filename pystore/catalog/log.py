@@ -89,7 +89,8 @@ def load(
     ).fetchall()
     if found:
         owner, *stamp, digest, record = unsealed(found[0])
-        state = decode_checkpoint(record, owner, Stamp(*stamp), cache, known and known.definition)
+        definition = None if known is None else known.definition
+        state = decode_checkpoint(record, owner, Stamp(*stamp), cache, definition)
         _check_digest(state, digest)
         rows = _rows_between(connection, table_id, state.version, version)
         if owner == table_id and _leads(rows, state.version, version):

@@ -18,7 +18,7 @@ from pystore.schema import TableDefinition
 from pystore.segment import SegmentCache, StoredSegment
 
 _HEADER_SIZE = struct.Struct("<I")
-_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _from_json = json.JSONDecoder().raw_decode
 
 
@@ -104,7 +104,7 @@ def decode_checkpoint(
 
 
 def _join(header: object, payload: bytes) -> bytes:
-    text = _to_json(header).encode()
+    text = to_json(header).encode()
     return _HEADER_SIZE.pack(len(text)) + text + payload
 
 

@@ -166,6 +166,10 @@ class TableState:
             self._source = self.source_of(self.segments)
         return self._source
 
+    @property
+    def is_open(self) -> bool:
+        return self._source is not None
+
     def source_of(self, entries: Iterable[SegmentEntry]) -> native.Source:
         """Like `source`, over just these segments. Tombstones read defaults for other columns."""
         definition = self.definition

@@ -76,7 +76,7 @@ class SegmentCache:
             )
         return data
 
-    def read_verified(self, stored: StoredSegment, table_id: int) -> bytes:
+    def read_verified(self, stored: StoredSegment, table_id: int | None) -> bytes:
         """Like `read`, with every byte checked."""
         data = self.read(stored, table_id)
         self._parse(stored, data).verify()

@@ -1,0 +1,72 @@
+"""How a table is stored."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from pystore.catalog import TableState
+from pystore.schema import Column
+from pystore.segment import LOCAL
+
+
+@dataclass(frozen=True)
+class ColumnInfo:
+    """How one column is stored."""
+
+    type: pa.DataType
+    encodings: tuple[str, ...]
+    """The encodings in use, the one that most rows have first."""
+    bytes: int
+    """Its stored size, with its index and its dead rows."""
+    index: str | None
+
+
+@dataclass(frozen=True)
+class TableInfo:
+    """How the newest version of a table is stored. Sizes leave out what only old versions need."""
+
+    name: str
+    model: str
+    key: tuple[str, ...]
+    version: int
+    rows: int
+    dead_rows: int
+    """Deleted or replaced rows that compaction has yet to remove."""
+    tombstones: int
+    segments: int
+    partitions: int
+    local_bytes: int
+    archive_bytes: int
+    columns: dict[str, ColumnInfo]
+
+
+def describe(state: TableState) -> TableInfo:
+    """The state must be pinned."""
+    definition, entries = state.definition, state.entries.values()
+    local_bytes = sum(entry.size for entry in entries if entry.tier == LOCAL)
+    return TableInfo(
+        name=definition.name,
+        model=definition.model,
+        key=tuple(definition.columns[position].name for position in definition.key),
+        version=state.stamp.changed,
+        rows=state.live_rows,
+        dead_rows=sum(entry.dead_rows for entry in state.segments),
+        tombstones=sum(entry.live_rows for entry in state.tombstones),
+        segments=len(state.segments),
+        partitions=len({entry.partition for entry in state.segments}),
+        local_bytes=local_bytes,
+        archive_bytes=state.size - local_bytes,
+        columns={column.name: _describe_column(state, column) for column in definition.columns},
+    )
+
+
+def _describe_column(state: TableState, column: Column) -> ColumnInfo:
+    rows_by_encoding: Counter[str] = Counter()
+    size = 0
+    for entry in state.segments:
+        if (summary := entry.segment.summary(column.field)) is not None:
+            rows_by_encoding.update(dict.fromkeys(summary.encodings, entry.rows))
+            size += summary.size
+    encodings = tuple(encoding for encoding, _ in rows_by_encoding.most_common())
+    return ColumnInfo(column.type, encodings, size, column.index)

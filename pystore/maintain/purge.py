@@ -1,0 +1,98 @@
+"""Erasing deleted rows from every file."""
+
+import gc
+import os
+import time
+from datetime import timedelta
+
+import pyarrow as pa
+
+from pystore import native
+from pystore.catalog import Catalog, Change, Commit, TableState, space
+from pystore.catalog.expiry import pin_reaches
+from pystore.errors import StorageError
+from pystore.maintain import compaction, policy, vacuum
+from pystore.maintain.compaction import FULL, GROWING
+from pystore.maintain.policy import Job
+from pystore.native.program import Grouping, Scalar
+from pystore.schema import TableDefinition, array_to_scalars
+from pystore.schema.alter import with_categories
+from pystore.storage import names, survey_leases
+
+_POLL = 0.01
+# A pin in this process is more likely a forgotten result than a read that is about to end.
+_LONGEST_WAIT_FOR_OWN_PINS = 2.0
+
+
+def purge(catalog: Catalog, table: TableState) -> None:
+    """Afterwards no file holds a value that was deleted, replaced or dropped before the call."""
+    catalog.connections.check_writable()
+    _await_readers(catalog, table, catalog.head().version, "nothing was purged")
+    # A merge that is under way may be copying rows that have died since it began.
+    with catalog.lock_table(table, FULL), catalog.lock_table(table, GROWING):
+        compaction.run(catalog, compaction.plan(catalog, table, _unclean_segments))
+        with catalog.lock_table(table):
+            state = catalog.current(table.definition.name, table.id)
+            # A commit with a definition starts the log afresh, with no older definition in it.
+            change = Change(
+                state,
+                retired=[entry.id for entry in state.tombstones],
+                definition=_without_unused_categories(state, catalog.settings.threads),
+            )
+            version = catalog.commit(Commit([change], rewrite=True))
+    vacuum.vacuum_table(catalog, table, timedelta(0))
+    _await_readers(catalog, table, version, "the history is gone, but not all of its bytes")
+    vacuum.vacuum_table(catalog, table, timedelta(0))
+    vacuum.remove_orphans(catalog)
+    if not catalog.connections.exclusively(space.erase_deleted_bytes):
+        raise StorageError(
+            f"another program is reading {catalog.directory.path(names.CATALOG)!r}, so its log "
+            f"still holds deleted rows; close that program and call purge again"
+        )
+
+
+def _unclean_segments(state: TableState) -> list[Job]:
+    return [[entry] for entry in state.segments if not policy.is_clean(state, entry)]
+
+
+def _without_unused_categories(state: TableState, threads: int) -> TableDefinition:
+    """The definition remembers the entries of dictionary columns, which are users' values too."""
+    kept: dict[int, list[Scalar]] = {}
+    for position, column in enumerate(state.definition.columns):
+        if column.categories:
+            distinct = native.Plan(
+                [column.at(0)],
+                pa.schema([("value", column.stored_type)]),
+                grouping=Grouping((column.at(position),), ()),
+            )
+            values = native.Scan(state.source, distinct, threads=threads).read_all().column(0)
+            used = set(array_to_scalars(values.combine_chunks()))
+            kept[column.id] = [entry for entry in column.categories if entry in used]
+    return with_categories(state.definition, kept)
+
+
+def _await_readers(catalog: Catalog, table: TableState, version: int, outcome: str) -> None:
+    """Returns once no read of a version before `version` is running."""
+    started = time.monotonic()
+    collected = False
+    while blockers := [
+        (holder.process, abs(pin))
+        for holder in survey_leases(catalog.directory)
+        for pin in holder.pins
+        if holder.alive and pin_reaches(pin, table.id, version)
+    ]:
+        process, pinned = min(blockers, key=lambda blocker: blocker[0] != os.getpid())
+        patience = catalog.settings.lock_timeout
+        if process == os.getpid():
+            patience = min(patience, _LONGEST_WAIT_FOR_OWN_PINS)
+            if not collected:
+                collected = True
+                gc.collect()
+                continue
+        if time.monotonic() - started >= patience:
+            who = "this process" if process == os.getpid() else f"process {process}"
+            raise StorageError(
+                f"cannot purge table {table.definition.name!r} while {who} holds a result or a "
+                f"running read of version {pinned}; {outcome}. Let go of it and call purge again"
+            )
+        time.sleep(_POLL)

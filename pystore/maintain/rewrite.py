@@ -1,0 +1,228 @@
+"""Rewriting segments as fewer and cleaner ones, while writers go on changing their rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pystore import native
+from pystore.catalog import Catalog, Change, Commit, SegmentEntry, TableState
+from pystore.catalog.dead import Rows, rows_of
+from pystore.maintain import overlap
+from pystore.maintain.policy import Job
+from pystore.merge import Run, cut, merge_runs
+from pystore.native.program import Expr, Field, Kind, Op
+from pystore.segment import NewSegment, SegmentWriter
+
+# A row's address among the inputs of a job.
+_ADDRESS = Expr(
+    Op.ADD,
+    Kind.INTEGER,
+    (
+        Expr(
+            Op.MULTIPLY,
+            Kind.INTEGER,
+            (Expr(Op.SEGMENT, Kind.INTEGER), Expr(Op.CONSTANT, Kind.INTEGER, (), 2**32)),
+        ),
+        Expr(Op.ROW, Kind.INTEGER),
+    ),
+)
+_ORIGIN_FIELDS = (Field(0, pa.int64()), Field(1, pa.uint32()))
+_ORIGIN_SCHEMA = pa.schema([("address", pa.int64()), ("row", pa.uint32())])
+
+
+class CancelledError(Exception):
+    """A merge was asked to stop."""
+
+
+class _Merged(NamedTuple):
+    inputs: Job
+    outputs: list[NewSegment]
+    # For each output, a scratch segment that maps the addresses of inputs' rows to its own rows.
+    origins: list[NewSegment]
+
+
+def rewrite(
+    catalog: Catalog,
+    state: TableState,
+    jobs: Sequence[Job],
+    threads: int,
+    cancelled: Callable[[], bool] = lambda: False,
+) -> None:
+    """Does the jobs as one commit, and takes the table's lock only for that commit."""
+    with catalog.segment_writer() as writer:
+        merged = [
+            _Merger(catalog, writer, state, job, threads).merge(cancelled, track=True)
+            for job in jobs
+        ]
+        with catalog.lock_table(state):
+            newest = catalog.current(state.definition.name, state.id)
+            dead: dict[str, Rows] = {}
+            for result in merged:
+                dead |= _carry_over(result, newest)
+            _commit(catalog, newest, merged, dead)
+
+
+def rewrite_locked(catalog: Catalog, state: TableState, jobs: Sequence[Job]) -> None:
+    """`rewrite` for a caller that has the table's lock, so that no row can die meanwhile."""
+    with catalog.segment_writer() as writer:
+        merged = [
+            _Merger(catalog, writer, state, job, 1).merge(lambda: False, track=False)
+            for job in jobs
+        ]
+        _commit(catalog, state, merged, {})
+
+
+def _commit(
+    catalog: Catalog, state: TableState, merged: list[_Merged], dead: dict[str, Rows]
+) -> None:
+    added = [new for result in merged for new in result.outputs]
+    retired = [e.id for result in merged for e in result.inputs if e.id in state.entries]
+    catalog.commit(Commit([Change(state, added, dead, retired)], rewrite=True))
+
+
+class _Merger:
+    """Writes the live rows of one job's segments as new segments."""
+
+    def __init__(
+        self, catalog: Catalog, writer: SegmentWriter, state: TableState, job: Job, threads: int
+    ) -> None:
+        definition = state.definition
+        self._settings = catalog.settings
+        self._writer = writer
+        self._state = state
+        self._job = job
+        self._threads = threads
+        self._source = state.source_of(job)
+        self._positions = (
+            definition.tombstone_positions
+            if job[0].stored.tombstone
+            else tuple(range(len(definition.fields)))
+        )
+        self._key = [self._positions.index(position) for position in definition.total_order]
+
+    def merge(self, cancelled: Callable[[], bool], *, track: bool) -> _Merged:
+        """With `track`, it also notes where each row came from."""
+        result = _Merged(self._job, [], [])
+        plan = self._plan(track)
+        rows = sum([entry.live_rows for entry in self._job])
+        size = sum([entry.live_rows * self._row_size(entry) for entry in self._job])
+        if rows <= native.SEGMENT_ROWS and size <= self._settings.segment_size:
+            # Everything fits in one step of the merger, whose order the encoder can apply itself.
+            table = native.Scan(self._source, plan, threads=self._threads).read_all()
+            lengths = [entry.live_rows for entry in self._job]
+            self._write(result, table, native.merge_order(table.select(self._key), lengths))
+            return result
+
+        index_of = {entry.id: index for index, entry in enumerate(self._job)}
+        runs = [
+            Run(
+                partial(self._read, [index_of[entry.id] for entry in run], plan, cancelled),
+                max(map(self._row_size, run)),
+            )
+            for run in overlap.sorted_runs(overlap.measure(self._state, self._job))
+        ]
+        memory = self._settings.memory_limit // 4
+        merged = merge_runs(runs, self._key, memory, self._writer, self._threads)
+        for table in cut(merged, self._settings.segment_size, native.SEGMENT_ROWS):
+            self._write(result, table, None)
+            del table
+        return result
+
+    def _plan(self, track: bool) -> native.Plan:
+        definition = self._state.definition
+        outputs = [definition.stored_columns[at].at(at) for at in self._positions]
+        fields = [definition.stored_schema.field(at) for at in self._positions]
+        if track:
+            outputs.append(_ADDRESS)
+            fields.append(_ORIGIN_SCHEMA.field(0))
+        return native.Plan(outputs, pa.schema(fields))
+
+    def _row_size(self, entry: SegmentEntry) -> float:
+        """Columns added since the segment was written take room too, once they are read."""
+        size = entry.stored.decoded_size / entry.rows
+        for column in self._state.definition.columns:
+            if column.added and entry.segment.summary(column.field) is None:
+                size += 8 + (len(column.default) if isinstance(column.default, bytes) else 0)
+        return size
+
+    def _read(
+        self, segments: list[int], plan: native.Plan, cancelled: Callable[[], bool], size: int
+    ) -> Iterator[pa.Table]:
+        for segment in segments:
+            scan = native.Scan(self._source, plan, segments=[segment], threads=self._threads)
+            for piece in scan.tables(size):
+                if cancelled():
+                    raise CancelledError
+                yield piece
+
+    def _write(self, result: _Merged, table: pa.Table, order: Rows | None) -> None:
+        definition, model = self._state.definition, self._job[0].stored
+        count = len(self._positions)
+        if table.num_columns > count:
+            addresses = table.select([count])
+            if order is not None:
+                addresses = native.take_rows(addresses, order)
+            result.origins.append(self._write_origins(addresses))
+            table = table.remove_column(count)
+        new = self._writer.write(
+            table,
+            [definition.fields[position].id for position in self._positions],
+            order=order,
+            indexes=None if model.tombstone else definition.indexes,
+            partition=model.partition,
+            tombstone=model.tombstone,
+            threads=self._threads,
+        )
+        result.outputs.append(new)
+
+    def _write_origins(self, addresses: pa.Table) -> NewSegment:
+        rows = _as_arrow(np.arange(addresses.num_rows, dtype=np.uint32), pa.uint32())
+        return self._writer.write(
+            addresses.append_column("row", rows),
+            [field.id for field in _ORIGIN_FIELDS],
+            order=native.sort_order(addresses, self._threads),
+            threads=self._threads,
+            scratch=True,
+        )
+
+
+def _carry_over(merged: _Merged, newest: TableState) -> dict[str, Rows]:
+    """The rows of the outputs whose originals died during the merge.
+
+    An input that is gone counts as dead throughout. If another merge took it, that is right too:
+    its rows then live on in that merge's output.
+    """
+    died = []
+    for index, entry in enumerate(merged.inputs):
+        now = newest.entries.get(entry.id)
+        if now is None:
+            rows = rows_of(~entry.dead.mask(entry.rows), entry.rows)
+        elif now.dead_rows != entry.dead_rows:
+            rows = now.dead.since(entry.dead, entry.rows)
+        else:
+            continue
+        died.append(rows.astype(np.int64) + (index << 32))
+    if not died:
+        return {}
+
+    views = [native.View(new.segment) for new in merged.origins]
+    origins = native.Source(views, _ORIGIN_FIELDS, [0])
+    plan = native.Plan([Expr(Op.COLUMN, Kind.INTEGER, value=1)], _ORIGIN_SCHEMA.remove(0))
+    found: dict[str, list[Rows]] = {}
+    for addresses in died:
+        outputs, places = origins.find(pa.table([_as_arrow(addresses, pa.int64())], ["address"]))
+        assert outputs.min() >= 0, "a row was lost in a merge"
+        moved = origins.take(outputs, places, plan).column(0).combine_chunks()
+        rows = np.from_dlpack(moved).astype(np.uint32, copy=False)
+        for output in np.flatnonzero(np.bincount(outputs)):
+            found.setdefault(merged.outputs[output].id, []).append(rows[outputs == output])
+    return {segment: np.concatenate(parts) for segment, parts in found.items()}
+
+
+def _as_arrow(values: NDArray[np.integer], type: pa.DataType) -> "pa.Array[pa.Scalar[pa.DataType]]":
+    """`pa.array` would import pandas, to see whether it was given a series."""
+    return pa.Array.from_buffers(type, len(values), [None, pa.py_buffer(values.data)])

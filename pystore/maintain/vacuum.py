@@ -1,0 +1,134 @@
+"""Freeing what no kept version and no running read needs."""
+
+from datetime import timedelta
+from functools import partial
+from sqlite3 import Connection
+
+from pystore.catalog import Catalog, TableState, expiry, log, space
+from pystore.catalog.head import Head, read_head
+from pystore.catalog.log import History
+from pystore.errors import NotFoundError
+from pystore.maintain.compaction import FULL, GROWING
+from pystore.storage import names, survey_leases
+
+_GARBAGE_AT_ONCE = 1000  # so that writers wait only briefly for the commit lock
+
+
+def vacuum_now(catalog: Catalog, table: TableState, history: timedelta | None) -> None:
+    """Everything that can be freed for this table, and whatever belongs to no table."""
+    vacuum_table(catalog, table, history)
+    vacuum_dropped(catalog)
+    remove_orphans(catalog)
+    catalog.connections.exclusively(space.release_all_pages)
+
+
+def vacuum_table(catalog: Catalog, table: TableState, keep: timedelta | None = None) -> None:
+    """Expires the versions that were superseded longer than `keep` ago, and frees their space."""
+    connections = catalog.connections
+    connections.check_writable()
+    catalog.check_against_note()
+    state = catalog.current(table.definition.name, table.id)
+    keep = state.definition.history if keep is None else keep
+
+    def find_floor(connection: Connection) -> int | None:
+        history = log.read_history(connection, state.id)
+        if history is None:
+            return None
+        floor = expiry.due_floor(connection, state, history.floor, keep)
+        return floor if floor > history.floor else None
+
+    if floor := connections.read(find_floor):
+        connections.write(lambda connection: expiry.raise_floor(connection, state.id, floor))
+    _collect(catalog, state.id)
+
+
+def vacuum_dropped(catalog: Catalog) -> None:
+    for history in catalog.connections.read(expiry.read_histories):
+        if history.dropped:
+            _collect(catalog, history.table_id)
+            forget = partial(expiry.forget_dropped_table, table_id=history.table_id)
+            if catalog.connections.write(forget):
+                for purpose in ("write", FULL, GROWING):
+                    lock = names.table_lock(history.table_id, purpose)
+                    catalog.directory.remove(lock)
+                    catalog.directory.remove(names.lock_queue(lock))
+    release_excess_pages(catalog)
+
+
+def sweep(catalog: Catalog) -> None:
+    """The vacuum that no write to a table brings about: idle tables, labels and dead writers."""
+    catalog.check_against_note()
+    head = catalog.head()
+    for history in catalog.connections.read(expiry.read_histories):
+        row = head.tables.get(history.table_id)
+        try:
+            if row is not None and row.version > history.floor:
+                vacuum_table(catalog, catalog.current(row.name, row.id))
+            elif row is not None:
+                _collect(catalog, row.id)
+        except NotFoundError:  # dropped meanwhile
+            continue
+    catalog.connections.write(expiry.forget_old_labels)
+    if not all(holder.alive for holder in survey_leases(catalog.directory)):
+        remove_orphans(catalog)
+    vacuum_dropped(catalog)
+
+
+def release_excess_pages(catalog: Catalog) -> None:
+    while catalog.connections.read(space.has_excess_pages):
+        catalog.connections.exclusively(space.release_some_pages)
+
+
+def _collect(catalog: Catalog, table_id: int) -> None:
+    """What has expired is read first and the pins second: a reader does the reverse."""
+    connections = catalog.connections
+
+    def read_expired(connection: Connection) -> tuple[History | None, list[expiry.Garbage]]:
+        history = log.read_history(connection, table_id)
+        return history, expiry.read_garbage(connection, table_id, history.floor if history else 0)
+
+    history, garbage = connections.read(read_expired)
+    if history is None:
+        return
+    holders = survey_leases(catalog.directory)
+    pins = {pin for holder in holders if holder.alive for pin in holder.pins}
+    garbage = [item for item in garbage if not item.is_pinned(pins)]
+    for start in range(0, len(garbage), _GARBAGE_AT_ONCE):
+        batch = garbage[start : start + _GARBAGE_AT_ONCE]
+        files = [names.segment_file(item.stored.id) for item in batch if item.stored.in_file]
+        for name in files:
+            catalog.directory.remove(name)
+        if files:
+            catalog.directory.sync(names.SEGMENTS)
+        connections.write(partial(expiry.forget_garbage, garbage=batch))
+    if spans := connections.read(partial(expiry.unneeded_spans, history=history, pins=pins)):
+        connections.write(partial(expiry.forget_records, table_id=table_id, spans=spans))
+
+
+def remove_orphans(catalog: Catalog) -> None:
+    """Removes the files that no commit names and whose writer is gone.
+
+    The leases are read before the catalog, so a writer found dead has made all its commits.
+    """
+    directory = catalog.directory
+    earlier = {holder.token for holder in survey_leases(directory) if not holder.alive}
+    files = set(filter(None, map(names.segment_in, directory.list(names.SEGMENTS))))
+    alive = {holder.token for holder in survey_leases(directory) if holder.alive}
+    catalog.check_against_note()
+    named = catalog.connections.read(partial(_named_segments, catalog))
+    orphans = [segment for segment in files - named if names.writer_of(segment) not in alive]
+    for segment in orphans:
+        directory.remove(names.segment_file(segment))
+    if orphans:
+        directory.sync(names.SEGMENTS)
+    for token in earlier:
+        directory.remove(names.lease_file(token))
+
+
+def _named_segments(catalog: Catalog, connection: Connection) -> set[str]:
+    named: set[str] = set()
+    for row in read_head(connection, Head.empty()).tables.values():
+        named.update(catalog.state_of(row).entries)
+    for history in expiry.read_histories(connection):
+        named.update(item.stored.id for item in expiry.read_garbage(connection, history.table_id))
+    return named
