@@ -24,7 +24,7 @@ from pystore.schema import (
 )
 from pystore.schema.convert import as_column, to_column
 from pystore.schema.misfit import MisfitError, shown
-from pystore.schema.types import Chunked, is_number, is_string
+from pystore.schema.types import ArrowType, Chunked, is_number, is_string
 from pystore.schema.values import to_scalars, value_reader
 
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -71,7 +71,7 @@ def get_many(
     found = segments >= 0
     result = table.source.take(segments[found], rows[found], lookup.plan, threads)
     chosen = [definition.columns[position] for position in lookup.positions]
-    schema = pa.schema([column.arrow for column in chosen], definition.schema.metadata)
+    schema = pa.schema([column.arrow for column in chosen], dict(definition.metadata) or None)
     return table_from_stored(result, chosen, schema)
 
 
@@ -117,7 +117,7 @@ def _lookup(table: TableDefinition, names: tuple[str, ...] | None) -> _Lookup:
 
 def _encoder(column: Column) -> Callable[[Any], Scalar]:
     """The function from a key's part to the kernels' value, or None if no row can have it."""
-    stored = column.stored_type
+    stored: ArrowType = column.stored_type
 
     def any_value(value: Any) -> Scalar:
         try:

@@ -83,7 +83,7 @@ def widens(narrow: pa.DataType, wide: pa.DataType) -> bool:
         (least, greatest), (lower, higher) = integer_range(narrow), integer_range(wide)
         return lower <= least and greatest <= higher
     if pa.types.is_decimal(narrow) and pa.types.is_decimal(wide):
-        return narrow.scale == wide.scale and narrow.precision <= wide.precision <= 38
+        return bool(narrow.scale == wide.scale and narrow.precision <= wide.precision <= 38)
     return False
 
 

@@ -10,11 +10,22 @@ import pyarrow.compute as pc
 from pystore.schema import nested
 from pystore.schema.misfit import MisfitError, first_failure, renumbered, shown
 from pystore.schema.stored import recast, unwrap
-from pystore.schema.types import Array, is_bytes, is_list, is_number, is_string, value_type
+from pystore.schema.types import (
+    Array,
+    ArrowType,
+    is_bytes,
+    is_list,
+    is_number,
+    is_string,
+    value_type,
+)
 
 _Cast = Callable[[Array, pa.DataType], Array]
 _FAILURES = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
-_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+_WITHOUT_VIEWS: dict[pa.DataType, ArrowType] = {
+    pa.string_view(): pa.large_string(),
+    pa.binary_view(): pa.large_binary(),
+}
 _DOUBLE_DIGITS = 15  # every decimal of this many digits is the shortest text of its double
 
 
@@ -70,7 +81,7 @@ def _wrong_type(array: Array, type: pa.DataType) -> MisfitError:
     return MisfitError(row, reason)
 
 
-def _choose(source: pa.DataType, target: pa.DataType) -> _Cast | None:
+def _choose(source: pa.DataType, target: ArrowType) -> _Cast | None:
     types = pa.types
     if (is_string(source) or is_bytes(source)) and (is_string(target) or is_bytes(target)):
         return recast
@@ -99,7 +110,7 @@ def _time_family(type: pa.DataType) -> str | None:
     return "duration" if pa.types.is_duration(type) else None
 
 
-def _between_numbers(source: pa.DataType, target: pa.DataType) -> _Cast:
+def _between_numbers(source: pa.DataType, target: ArrowType) -> _Cast:
     if pa.types.is_floating(source):
         if pa.types.is_floating(target):
             return recast if target.bit_width > source.bit_width else _narrow_float
@@ -116,27 +127,27 @@ def _require(holds: Array) -> None:
         raise pa.ArrowInvalid("a value would change")
 
 
-def _there_and_back(array: Array, target: pa.DataType) -> Array:
+def _there_and_back(array: Array, target: ArrowType) -> Array:
     result = array.cast(target)
     _require(pc.equal(result.cast(array.type), array))
     return result
 
 
-def _through_wide_decimal(array: Array, target: pa.DataType) -> Array:
+def _through_wide_decimal(array: Array, target: ArrowType) -> Array:
     """Arrow refuses an integer type too wide for a decimal, whatever its values."""
     scale = array.type.scale if pa.types.is_decimal(array.type) else 0
     return _there_and_back(array.cast(pa.decimal256(76, scale)), target)
 
 
-def _float_to_integer(array: Array, target: pa.DataType) -> Array:
+def _float_to_integer(array: Array, target: ArrowType) -> Array:
     array = array.cast(pa.float64())
     # The greatest 64-bit integer rounds to the float just past it, so a round trip would pass.
     past = 2.0 ** (target.bit_width - pa.types.is_signed_integer(target))
-    _require(pc.less(array, past))
+    _require(pc.less(array, pa.scalar(past)))
     return _there_and_back(array, target)
 
 
-def _integer_to_float(array: Array, target: pa.DataType) -> Array:
+def _integer_to_float(array: Array, target: ArrowType) -> Array:
     result = array.cast(pa.float64(), safe=False).cast(target, safe=False)
     _require(pc.equal(_float_to_integer(result, array.type), array))
     return result
@@ -149,7 +160,7 @@ def _shortest_text(floats: Array) -> Array:
     return floats.cast(pa.string())
 
 
-def _narrow_float(array: Array, target: pa.DataType) -> Array:
+def _narrow_float(array: Array, target: ArrowType) -> Array:
     result = array.cast(target, safe=False)
     inexact = pc.and_not(pc.not_equal(result.cast(array.type), array), pc.is_nan(array))
     read_back = _shortest_text(result.filter(inexact)).cast(array.type)
@@ -157,7 +168,7 @@ def _narrow_float(array: Array, target: pa.DataType) -> Array:
     return result
 
 
-def _float_to_decimal(array: Array, target: pa.DataType) -> Array:
+def _float_to_decimal(array: Array, target: ArrowType) -> Array:
     if array.type == pa.float64() and 0 <= target.scale <= _DOUBLE_DIGITS:
         values, unit = array.fill_null(0.0).to_numpy(), 10.0**target.scale
         with np.errstate(all="ignore"):
@@ -170,20 +181,20 @@ def _float_to_decimal(array: Array, target: pa.DataType) -> Array:
     return _parse_decimal(_shortest_text(array), target)
 
 
-def _parse_decimal(text: Array, target: pa.DataType) -> Array:
+def _parse_decimal(text: Array, target: ArrowType) -> Array:
     """Arrow's parser can wrap around on many digits, so the floats must agree as well."""
     result = _through_wide_decimal(text.cast(pa.decimal256(76, target.scale)), target)
     _require(pc.equal(result.cast(pa.string()).cast(pa.float64()), text.cast(pa.float64())))
     return result
 
 
-def _decimal_to_float(array: Array, target: pa.DataType) -> Array:
+def _decimal_to_float(array: Array, target: ArrowType) -> Array:
     result = array.cast(pa.string()).cast(pa.float64()).cast(target, safe=False)
     _require(pc.equal(_float_to_decimal(result, array.type), array))
     return result
 
 
-def _to_text(array: Array, target: pa.DataType) -> Array:
+def _to_text(array: Array, target: ArrowType) -> Array:
     text = _shortest_text(array) if pa.types.is_floating(array.type) else array.cast(pa.string())
     return text.cast(target)
 
@@ -193,7 +204,7 @@ def _trimmed(text: Array) -> Array:
     return pc.replace_substring_regex(text, r"(\.\d*[1-9])0+$|\.0+$", r"\1")
 
 
-def _from_text(array: Array, target: pa.DataType) -> Array:
+def _from_text(array: Array, target: ArrowType) -> Array:
     text = array.cast(pa.large_string())
     if pa.types.is_boolean(target) or pa.types.is_integer(target):
         return _there_and_back(text, target)
@@ -212,7 +223,7 @@ def _from_text(array: Array, target: pa.DataType) -> Array:
     return result
 
 
-def _time_from_text(array: Array, target: pa.DataType) -> Array:
+def _time_from_text(array: Array, target: ArrowType) -> Array:
     """Arrow reads only ISO 8601, and refuses surplus digits and a missing or surplus zone."""
     text = array.cast(pa.large_string())
     if pa.types.is_time(target):
@@ -222,7 +233,7 @@ def _time_from_text(array: Array, target: pa.DataType) -> Array:
     return text.cast(target)
 
 
-def _cast_nested(array: Array, target: pa.DataType) -> Array:
+def _cast_nested(array: Array, target: ArrowType) -> Array:
     if array.null_count == len(array):
         return pa.nulls(len(array))
     source = array.type
@@ -241,7 +252,7 @@ def _cast_nested(array: Array, target: pa.DataType) -> Array:
     raise _wrong_type(array, target)
 
 
-def _cast_list(array: Array, target: pa.DataType) -> Array:
+def _cast_list(array: Array, target: ArrowType) -> Array:
     offsets, elements = nested.list_parts(array)
     nulls = array.is_null()
     if isinstance(target, pa.FixedSizeListType):

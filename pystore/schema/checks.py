@@ -35,7 +35,7 @@ def as_type(type: Any, column: str) -> pa.DataType:
     """An Arrow type, or its name such as "int64"."""
     if isinstance(type, str):
         try:
-            type = pa.type_for_alias(type)
+            type = pa.type_for_alias(type)  # type: ignore[call-overload]  # stubs list the names
         except ValueError:
             raise SchemaError(f"column {column!r}: Arrow has no type named {type!r}") from None
     if not isinstance(type, pa.DataType):

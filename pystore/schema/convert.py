@@ -12,7 +12,7 @@ from pystore.schema.column import Column
 from pystore.schema.misfit import MisfitError, renumbered, shown
 from pystore.schema.objects import from_numpy, from_objects, from_plain_objects
 from pystore.schema.stored import to_stored
-from pystore.schema.types import Array, Chunked
+from pystore.schema.types import Array, Chunked, chunked
 
 
 def as_column(name: object, values: Any) -> Any:
@@ -58,7 +58,7 @@ def to_column(values: Any, column: Column) -> Chunked:
         with renumbered(done.__add__):
             chunks.append(to_stored(cast_exact(chunk, column.type), column))
         done += len(chunk)
-    return pa.chunked_array(chunks, column.stored_type)
+    return chunked(chunks, column.stored_type)
 
 
 def _numpy_column(values: np.ndarray[Any, Any]) -> Chunked:

@@ -73,14 +73,14 @@ def _as_schema(schema: Any) -> pa.Schema:
         elif not isinstance(schema, pa.Schema):
             entries = schema.items() if isinstance(schema, Mapping) else schema
             schema = pa.schema([_as_field(entry) for entry in entries])
-        schema = frames.with_named_index(schema)
+        arrow = frames.with_named_index(schema)
     except (pa.ArrowException, TypeError, ValueError, KeyError) as error:
         raise SchemaError(
             f"schema must be an Arrow schema, or column names with Arrow types: {error}"
         ) from None
-    for field in schema:
+    for field in arrow:
         as_type(field.type, field.name)
-    return schema
+    return arrow
 
 
 def _as_field(entry: Any) -> "pa.Field[Any]":

@@ -26,8 +26,13 @@ def without_pandas(values: Any) -> Any:
     if hasattr(values.dtype, "subtype") and hasattr(values.dtype, "fill_value"):  # sparse
         values = getattr(values, "array", values).to_dense()
     if values.dtype == object:
-        return np.where(values.isna(), None, np.asarray(values))
-    converted = pa.array(values, from_pandas=True)
+        objects = np.array(values, object)
+        objects[np.asarray(values.isna())] = None
+        return objects
+    try:
+        converted = pa.array(values, from_pandas=True)
+    except pa.ArrowException:  # such as categories of mixed types, which are then cast one by one
+        return without_pandas(values.astype(object))
     return converted if isinstance(converted, pa.ChunkedArray) else pa.chunked_array([converted])
 
 
@@ -68,7 +73,8 @@ def with_named_index(schema: pa.Schema) -> pa.Schema:
             types = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
             notes["columns"].append({"name": name, "field_name": str(name), **types})
     notes["index_columns"] = levels
-    return pa.schema(fields, {**(schema.metadata or {}), _NOTES: json.dumps(notes).encode()})
+    metadata = {**(schema.metadata or {}), _NOTES: json.dumps(notes).encode()}
+    return pa.schema(fields).with_metadata(metadata)
 
 
 def with_column_changed(

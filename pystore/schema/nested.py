@@ -29,7 +29,8 @@ def list_parts(array: Array) -> tuple[NDArray[np.int64], Array]:
 
 
 def make_list(offsets: NDArray[np.int64], elements: Array, nulls: "Array | None") -> Array:
-    return pa.LargeListArray.from_arrays(pa.array(offsets), elements, mask=nulls)
+    starts: Array = pa.array(offsets)
+    return pa.LargeListArray.from_arrays(starts, elements, mask=nulls)
 
 
 def make_struct(children: list[Array], type: pa.DataType, nulls: Array) -> Array:

@@ -7,7 +7,7 @@ the first value for all. So each class of object is converted apart, and then ca
 import datetime
 import decimal
 import uuid
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
 from types import NoneType
@@ -58,7 +58,7 @@ def from_objects(values: Sequence[Any], wanted: pa.DataType) -> Array:
         return cast_exact(_nested(values, target), wanted)
     if len(classes) == 1 and _has_one_type(next(iter(classes)), values):
         return cast_exact(_inferred(values), wanted)
-    groups: dict[Hashable, list[int]] = {}
+    groups: dict[object, list[int]] = {}
     for row, value in enumerate(values):
         groups.setdefault(_variety(value), []).append(row)
     parts = []
@@ -74,7 +74,7 @@ def _has_one_type(kind: type, values: Sequence[Any]) -> bool:
     return kind in (int, float, str, bytes, bool, decimal.Decimal, datetime.date, uuid.UUID)
 
 
-def _variety(value: Any) -> Hashable:
+def _variety(value: Any) -> object:
     """Values of one variety share an Arrow type."""
     if isinstance(value, pa.Scalar):
         return value.type
@@ -105,7 +105,7 @@ def _convert(values: Sequence[Any]) -> Array:
         return pa.array(values, pa.large_string() if isinstance(sample, str) else pa.large_binary())
     if isinstance(sample, uuid.UUID):
         return pa.array([value and value.bytes for value in values], pa.binary(16))
-    if type(sample).__name__ in ("NAType", "NaTType"):
+    if type(sample).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return pa.nulls(len(values))
     if hasattr(sample, "asm8"):  # pandas times, whose nanoseconds Arrow would drop
         array = from_numpy(np.array([value.asm8 for value in values]))
@@ -157,10 +157,10 @@ def _nested(values: Sequence[Any], target: pa.DataType) -> Array:
     lists = [_elements(row, value, target) for row, value in enumerate(values)]
     offsets = nested.offsets_of([len(elements) for elements in lists])
     vectors = [elements for elements in lists if len(elements)]
-    dtypes = {getattr(vector, "dtype", np.dtype(object)) for vector in vectors}
+    dtypes = {vector.dtype if type(vector) is np.ndarray else np.dtype("O") for vector in vectors}
     with renumbered(partial(nested.owner_of, offsets)):
         if len(dtypes) == 1 and dtypes.pop().kind in "biuf" and vectors[0].ndim == 1:
-            elements = from_numpy(np.ma.concatenate(vectors))
+            elements = from_numpy(np.concatenate(vectors))
         else:
             elements = from_objects(list(chain.from_iterable(vectors)), nested.element_type(target))
     return nested.make_list(offsets, elements, nulls)

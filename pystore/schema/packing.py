@@ -18,7 +18,7 @@ from pystore.errors import CorruptionError
 from pystore.schema import nested
 from pystore.schema.misfit import MisfitError
 from pystore.schema.stored import halves, restore, unwrap
-from pystore.schema.types import Array, is_bytes, is_string, value_type
+from pystore.schema.types import Array, as_buffer, is_bytes, is_string, value_type
 
 _Starts: TypeAlias = NDArray[np.int64]  # where each row's elements begin, and where the last ends
 _COUNT = np.dtype("<u4")
@@ -86,7 +86,7 @@ def _offsets(stream: Array) -> _Starts:
 
 
 def _binary(offsets: _Starts, data: Any) -> Array:
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets, np.int64)), pa.py_buffer(data)]
+    buffers = [None, as_buffer(np.ascontiguousarray(offsets, np.int64)), as_buffer(data)]
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 
@@ -166,10 +166,10 @@ def _split(packed: Array, count: int) -> Iterator[Array]:
     return (pieces.take(np.arange(at + 1, len(pieces), count + 1)) for at in range(count))
 
 
-def _data(stream: Array, size: int) -> pa.Buffer:
+def _data(stream: Array, size: int) -> Any:
     if _offsets(stream)[-1] != size:
         raise ValueError("its parts disagree in size")
-    return stream.buffers()[2] or pa.py_buffer(b"")
+    return stream.buffers()[2] or as_buffer(b"")
 
 
 def _items(stream: Array, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
@@ -224,7 +224,7 @@ def _assemble_list(type: pa.DataType, offsets: _Starts, elements: Array) -> Arra
     parts = [offsets if large else offsets.astype(np.int32)]
     if isinstance(type, pa.ListViewType | pa.LargeListViewType):
         parts.append(np.diff(parts[0]))
-    buffers = [None, *map(pa.py_buffer, parts)]
+    buffers = [None, *map(as_buffer, parts)]
     return pa.Array.from_buffers(type, len(offsets) - 1, buffers, children=[elements])
 
 
@@ -239,5 +239,5 @@ def _read_union(streams: Iterator[Array], type: pa.UnionType, starts: _Starts) -
         if type.mode == "sparse":
             child = _with_nulls(child, np.flatnonzero(codes != code), count)
         children.append(child)
-    buffers = [None, pa.py_buffer(codes), pa.py_buffer(places)][: type.num_buffers]
+    buffers = [None, as_buffer(codes), as_buffer(places)][: type.num_buffers]
     return pa.Array.from_buffers(type, count, buffers, children=children)

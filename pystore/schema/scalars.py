@@ -35,7 +35,7 @@ def array_to_scalars(array: Array) -> list[Scalar]:
         array = array.view(pa.binary() if stored == pa.string() else pa.large_binary())
     elif pa.types.is_temporal(stored):
         array = array.view(pa.int32() if stored.bit_width == 32 else pa.int64())
-    return array.to_pylist()
+    return list(array.to_pylist())
 
 
 def stored_reader(stored: pa.DataType) -> Callable[[Any], object]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from pystore.schema.column import Column
 from pystore.schema.scalars import scalars_to_array
-from pystore.schema.types import Array, Chunked, integer_range, is_opaque
+from pystore.schema.types import Array, ArrowType, Chunked, chunked, integer_range, is_opaque
 
 _SHORT_OFFSETS = 1 << 31
 
@@ -59,7 +59,7 @@ def from_stored(values: Chunked, column: Column) -> Chunked:
         return values
     known = scalars_to_array(column.categories, column.stored_type) if column.categories else None
     chunks = [piece for chunk in values.chunks for piece in restore(chunk, column.type, known)]
-    return pa.chunked_array(chunks, column.type)
+    return chunked(chunks, column.type)
 
 
 def table_from_stored(rows: pa.Table, columns: Sequence[Column], schema: pa.Schema) -> pa.Table:
@@ -96,9 +96,7 @@ def halves(array: Array) -> tuple[Array, Array]:
     return array[: len(array) // 2], array[len(array) // 2 :]
 
 
-def _restore_dictionary(
-    array: Array, type: "pa.DictionaryType[pa.Int64Type, pa.DataType]", known: "Array | None"
-) -> Iterator[Array]:
+def _restore_dictionary(array: Array, type: ArrowType, known: "Array | None") -> Iterator[Array]:
     import pyarrow.compute as pc
 
     if pa.types.is_nested(array.type):  # Arrow cannot hash these, so each is its own entry
@@ -113,7 +111,8 @@ def _restore_dictionary(
         others = entries.filter(pc.invert(pc.is_in(entries, value_set=known)))
         if len(known) + len(others) <= room:
             listed = pa.concat_arrays([known, others])
-            entries, indices = listed, pc.index_in(entries, value_set=listed).take(indices)
+            places: Array = pc.index_in(entries, value_set=listed)
+            entries, indices = listed, places.take(indices)
     if len(entries) > room:
         for half in halves(array):
             yield from _restore_dictionary(half, type, known)
@@ -124,13 +123,11 @@ def _restore_dictionary(
     )
 
 
-def _restore_runs(
-    array: Array, type: "pa.RunEndEncodedType[pa.Int64Type, pa.DataType]"
-) -> Iterator[Array]:
+def _restore_runs(array: Array, type: ArrowType) -> Iterator[Array]:
     import pyarrow.compute as pc
 
-    room = integer_range(type.run_end_type)[1]
+    room, options = integer_range(type.run_end_type)[1], pc.RunEndEncodeOptions(type.run_end_type)
     for start in range(0, len(array), room):
-        runs = pc.run_end_encode(array[start : start + room], run_end_type=type.run_end_type)
+        runs = pc.call_function("run_end_encode", [array[start : start + room]], options)
         values = pa.concat_arrays(list(restore(runs.values, type.value_type)))
         yield pa.RunEndEncodedArray.from_arrays(runs.run_ends, values, type)

@@ -1,13 +1,17 @@
 """Which type the kernels store for each Arrow type."""
 
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 
 from pystore.native.program import Kind
 
-Array: TypeAlias = "pa.Array[Any]"
-Chunked: TypeAlias = "pa.ChunkedArray[Any]"
+# What an array can do depends on its type, which is known only at run time. pyarrow's stubs want it
+# statically, so they cannot describe this code.
+Array: TypeAlias = Any
+Chunked: TypeAlias = Any
+ArrowType: TypeAlias = Any
 
 _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _STAND_INS: dict[int, pa.DataType] = {
@@ -20,7 +24,7 @@ _STAND_INS: dict[int, pa.DataType] = {
 _DECIMAL128_DIGITS = 38
 
 
-def value_type(type: pa.DataType) -> pa.DataType:
+def value_type(type: pa.DataType) -> ArrowType:
     """The type beneath any dictionary, run-end or extension wrapping."""
     if isinstance(type, pa.BaseExtensionType):
         return value_type(type.storage_type)
@@ -33,7 +37,7 @@ def is_opaque(type: pa.DataType) -> bool:
     """Whether values are stored as packed bytes, which neither order nor compare as they do."""
     type = value_type(type)
     if pa.types.is_decimal(type):
-        return type.precision > _DECIMAL128_DIGITS
+        return bool(type.precision > _DECIMAL128_DIGITS)
     return pa.types.is_nested(type) or pa.types.is_interval(type)
 
 
@@ -44,7 +48,16 @@ def stored_type(type: pa.DataType) -> pa.DataType:
         return pa.large_binary()
     if pa.types.is_decimal(type):
         return pa.decimal128(type.precision, type.scale)
-    return _STAND_INS.get(type.id, type)
+    return _STAND_INS.get(type.id) or type
+
+
+def chunked(chunks: Iterable[Array], type: ArrowType) -> Chunked:
+    return pa.chunked_array(list(chunks), type)
+
+
+def as_buffer(data: Any) -> Any:
+    """Bytes or a contiguous NumPy array as an Arrow buffer, without a copy."""
+    return pa.py_buffer(data)
 
 
 def kind_of(stored: pa.DataType) -> Kind:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pystore import native
 from pystore.schema import integer_range
 from pystore.schema.misfit import MisfitError
-from pystore.schema.types import Array, Chunked
+from pystore.schema.types import Array, Chunked, as_buffer
 from pystore.write.arrange import spelled_out
 from pystore.write.batch import Mask, Rows
 
@@ -77,8 +77,8 @@ def _sum(history: History) -> Chunked:
     add = _add_floats if pa.types.is_floating(array.type) else _add_exactly
     sums = add(array, counted, history.starts)
     valid = np.logical_or.reduceat(counted, history.starts)
-    validity = None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    buffers = [validity, pa.py_buffer(sums)]
+    validity = None if valid.all() else as_buffer(np.packbits(valid, bitorder="little"))
+    buffers = [validity, as_buffer(sums)]
     return pa.chunked_array([pa.Array.from_buffers(array.type, len(valid), buffers)])
 
 

@@ -12,7 +12,7 @@ from pystore.schema import Column, TableDefinition, array_to_scalars, fold_case
 from pystore.schema.convert import to_column
 from pystore.schema.limits import MAX_CATEGORIES, MAX_VALUE_BYTES
 from pystore.schema.misfit import MisfitError, shown
-from pystore.schema.types import Chunked
+from pystore.schema.types import Array, Chunked
 from pystore.write.batch import Batch, Mask, defaults
 from pystore.write.sources import Piece, pieces
 
@@ -52,11 +52,11 @@ class Intake:
             if batch is not None:
                 self._check_values(batch)
                 yield batch
-                self._count += piece.count
+                self._count += piece.length
 
     def _as_it_is(self, piece: Piece) -> Batch | None:
         rows, table = piece.table, self._table
-        if rows is None or not piece.count or self._delete_when or table.has_converted_columns:
+        if rows is None or not piece.length or self._delete_when or table.has_converted_columns:
             return None
         if rows.schema != table.row_schema:
             return None
@@ -65,29 +65,29 @@ class Intake:
     def _converted(self, piece: Piece) -> Batch | None:
         table = self._table
         given = self._match(piece)
-        if not piece.count:
+        if not piece.length:
             return None
         deletes = self._deletes(piece, given.get(_DELETES))
         columns, absent = [], {}
         for position, column in enumerate(table.columns):
-            values, lacking = given.get(position) or (None, np.ones(piece.count, np.bool_))
+            values, lacking = given.get(position) or (None, np.ones(piece.length, np.bool_))
             if lacking is not None:
                 self._check_missing(position, lacking, deletes)
                 absent[position] = lacking
             if values is None:
-                columns.append(defaults(column, piece.count))
+                columns.append(defaults(column, piece.length))
                 continue
             stored = self._cast(values, column)
             if lacking is not None and column.default is not None:
                 both = pa.chunked_array([*stored.chunks, *defaults(column, 1).chunks])
-                stored = both.take(np.where(lacking, piece.count, np.arange(piece.count)))
+                stored = both.take(np.where(lacking, piece.length, np.arange(piece.length)))
             self._note_categories(values, column, piece.from_pandas)
             columns.append(stored)
         rows = pa.Table.from_arrays(columns, schema=table.row_schema)
         return Batch(rows, rows.nbytes, absent, deletes, self._origins(piece))
 
     def _origins(self, piece: Piece) -> tuple[range]:
-        return (range(self._count, self._count + piece.count),)
+        return (range(self._count, self._count + piece.length),)
 
     def _match(self, piece: Piece) -> dict[int, tuple[Any, Mask | None]]:
         """By position in the table: the values, and the rows that lack them."""
@@ -184,8 +184,9 @@ class Intake:
 
         for column, values in zip(self._table.columns, rows.columns, strict=True):
             if column.kind is Kind.TEXT:
-                row = pc.index(pc.greater(pc.binary_length(values), MAX_VALUE_BYTES), True).as_py()
-                if row >= 0:
+                too_long = np.asarray(pc.binary_length(values)) > MAX_VALUE_BYTES
+                if too_long.any():
+                    row = int(too_long.argmax())
                     raise LimitError(str(self._misfit(column, row, "a value may hold 1 GiB")))
 
     def _note_categories(self, values: Any, column: Column, from_pandas: bool) -> None:
@@ -196,6 +197,7 @@ class Intake:
         if column.opaque or not pa.types.is_dictionary(values.type) or not (ordered or from_pandas):
             return
         known = self.categories.get(column.id, column.categories)
+        chunk: Array
         for chunk in values.chunks:
             entries = chunk.dictionary.drop_null()
             if len(entries) <= MAX_CATEGORIES:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from pystore.schema.nested import list_parts
 from pystore.schema.types import Array, is_bytes, is_string
+from pystore.settings import Settings
 
 ROW_OVERHEAD = 64  # the orders, masks and sort scratch that go with each row of a run
 SMALL_CHUNK = 2048  # rows; below this, keeping a chunk apart costs more than copying it
@@ -24,12 +25,12 @@ class Budget(NamedTuple):
     held: int  # rows kept in memory until the commit
 
     @staticmethod
-    def of(memory_limit: int) -> "Budget":
+    def of(settings: Settings) -> "Budget":
         return Budget(
-            piece=min(memory_limit // 32, 256 << 20),
-            run=min(memory_limit // 4, 4 << 30),
-            segment=min(memory_limit // 10, 512 << 20),
-            held=memory_limit // 8,
+            piece=min(settings.memory_limit // 32, 256 << 20),
+            run=min(settings.memory_limit // 4, 4 << 30),
+            segment=settings.segment_size,
+            held=settings.memory_limit // 8,
         )
 
 
@@ -71,17 +72,19 @@ def decoded_size(array: Array) -> int:
         values = array.values.slice(array.find_physical_offset(), array.find_physical_length())
         return decoded_size(values) * len(array) // len(values)
     if isinstance(array, pa.StringViewArray | pa.BinaryViewArray):
-        views = np.frombuffer(
-            array.buffers()[1], np.int32, (array.offset + len(array)) * _VIEW_WORDS
-        )
-        lengths = views[array.offset * _VIEW_WORDS :: _VIEW_WORDS]
-        valid = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else True
-        return int(lengths.sum(dtype=np.int64, where=valid)) + 8 * len(array)
+        return _view_size(array)
     if isinstance(array, pa.StructArray):
         return sum(decoded_size(array.field(at)) for at in range(array.type.num_fields))
     if array.type.num_fields and not isinstance(array, pa.UnionArray):
         return decoded_size(list_parts(array)[1]) + 16 * len(array)
-    return array.nbytes
+    return int(array.nbytes)
+
+
+def _view_size(array: Array) -> int:
+    words = np.frombuffer(array.buffers()[1], np.int32, (array.offset + len(array)) * _VIEW_WORDS)
+    lengths = words[array.offset * _VIEW_WORDS :: _VIEW_WORDS]
+    valid = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else True
+    return int(lengths.sum(dtype=np.int64, where=valid)) + 8 * len(array)
 
 
 def _repeated_size(entries: Array, indices: Array) -> int:

@@ -35,7 +35,7 @@ class Piece(NamedTuple):
 
     names: tuple[Any, ...]
     columns: Sequence[Any]
-    count: int
+    length: int
     size: int | None = None  # bytes when decoded, if known
     absent: Mapping[int, NDArray[np.bool_]] = {}  # by column: the row dicts that lack it
     from_pandas: bool = False
@@ -49,7 +49,7 @@ def pieces(data: object, size: int) -> Iterator[Piece]:
     try:
         for piece in _pieces(data, size):
             yield piece
-            count += piece.count
+            count += piece.length
     except (Error, MemoryError):
         raise
     except Exception as error:

@@ -20,7 +20,7 @@ class Workspace:
     def __init__(self, writer: SegmentWriter, settings: Settings) -> None:
         self.writer = writer
         self.threads = settings.threads
-        self.budget = Budget.of(settings.memory_limit)
+        self.budget = Budget.of(settings)
         self.made: list[NewSegment] = []
         self.partitions: dict[str, set[str]] = {}  # those written to, by table
         self._held = 0
