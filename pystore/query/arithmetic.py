@@ -1,0 +1,75 @@
+"""Operators and functions on numbers, with DuckDB's result types and overflow checks."""
+
+from pystore.native.program import Expr, Op
+from pystore.query import sqltypes as types
+from pystore.query.sqltypes import Family, NotNativeError, SqlType
+from pystore.query.values import Value, adapted, apply, cast, checked, real, rounded
+
+_OPERATORS = {
+    "+": (Op.ADD, "addition"),
+    "-": (Op.SUBTRACT, "subtraction"),
+    "*": (Op.MULTIPLY, "multiplication"),
+    "/": (Op.DIVIDE, "division"),
+    "//": (Op.DIVIDE, "division"),
+    "%": (Op.REMAINDER, "a remainder"),
+}
+
+
+def calculate(symbol: str, left: Value, right: Value) -> Value:
+    """`left + right`, and likewise for the other operators."""
+    if types.VARCHAR in (left.type, right.type):
+        raise NotNativeError("arithmetic on text")
+    type = types.arithmetic_type(symbol, adapted(left, right), adapted(right, left))
+    op, doing = _OPERATORS[symbol]
+    if type.family is Family.DECIMAL and op is Op.MULTIPLY:
+        return Value(checked(apply(op, left.expr, right.expr), type, doing), type)
+    expr = apply(op, cast(left, type).expr, cast(right, type).expr)
+    if type.family is Family.FLOAT:
+        if symbol == "//" and not (right.constant and right.constant.value):
+            raise NotNativeError("// on fractions")  # it fails on zero, which DIVIDE does not
+        return Value(rounded(expr, type), type)
+    return Value(expr if op is Op.REMAINDER else checked(expr, type, doing), type)
+
+
+def _number_type(value: Value, doing: str) -> SqlType:
+    if value.type.group != "number":
+        raise NotNativeError(f"{doing} of {value.type.name}")
+    return value.type
+
+
+def negate(value: Value) -> Value:
+    type = _number_type(value, "negation")
+    if type.family is Family.FLOAT:
+        return Value(apply(Op.MULTIPLY, value.expr, real(-1.0)), type)
+    return Value(checked(apply(Op.MULTIPLY, value.expr, -1), type, "negation"), type)
+
+
+def absolute(value: Value) -> Value:
+    type = _number_type(value, "abs")
+    expr = apply(Op.ABS, value.expr)
+    return Value(checked(expr, type, "abs") if type.family is Family.INTEGER else expr, type)
+
+
+def round_decimal(value: Value, scale: int) -> Value:
+    if value.type.family is not Family.DECIMAL or scale < 0:
+        raise NotNativeError(f"round of {value.type.name}")
+    type = types.decimal_type(value.type.digits, min(scale, value.type.scale))
+    return Value(apply(Op.DIVIDE_ROUND, value.expr, value.type.unit // type.unit), type)
+
+
+def total_type(type: SqlType) -> SqlType:
+    """The type of `sum`."""
+    if type.family is Family.FLOAT:
+        return types.DOUBLE
+    if type.family is Family.DECIMAL:
+        return types.decimal_type(types.MAX_DIGITS, type.scale)
+    if type.family in (Family.INTEGER, Family.BOOLEAN):
+        return types.HUGEINT
+    raise NotNativeError(f"a sum of {type.name}")
+
+
+def average(total: Expr, count: Expr, type: SqlType) -> Value:
+    divisor = rounded(count, types.DOUBLE)
+    if type.unit != 1:
+        divisor = apply(Op.MULTIPLY, divisor, real(type.unit))
+    return Value(apply(Op.DIVIDE, rounded(total, types.DOUBLE), divisor), types.DOUBLE)

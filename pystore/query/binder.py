@@ -1,0 +1,455 @@
+"""Turns the syntax of an expression into a typed expression for the kernels."""
+
+import re
+from collections.abc import Callable, Mapping
+from itertools import islice
+from typing import Any, NamedTuple
+
+from sqlglot import exp
+
+from pystore.errors import NotFoundError
+from pystore.native.program import Aggregate, Expr, Function, Interval, Kind, Op
+from pystore.query import arithmetic, comparison, constants, dates
+from pystore.query import sqltypes as types
+from pystore.query.constants import Constant
+from pystore.query.keywords import KEYWORDS
+from pystore.query.sqltypes import Family, NotNativeError, SqlType
+from pystore.query.statement import Statement
+from pystore.query.syntax import (
+    COMPARISONS,
+    Node,
+    Test,
+    as_test,
+    expect_only,
+    operands,
+    slot_of,
+    unwrapped,
+)
+from pystore.query.values import (
+    Value,
+    cast,
+    checked,
+    choose,
+    columns_in,
+    connect,
+    evaluate,
+    integer,
+    nodes,
+    null_of,
+    of_column,
+    of_constant,
+    test,
+    unified,
+    within,
+)
+from pystore.schema import TableDefinition, fold_case
+
+# Repeated operands make an expression grow faster than its text.
+_MAX_NODES = 4000
+_MAX_BRANCHES = 200
+SYMBOLS: dict[type, str] = {
+    exp.Add: "+",
+    exp.Sub: "-",
+    exp.Mul: "*",
+    exp.Div: "/",
+    exp.IntDiv: "//",
+    exp.Mod: "%",
+}
+AGGREGATES: dict[type, str] = {
+    exp.Count: "count",
+    exp.Sum: "sum",
+    exp.Avg: "avg",
+    exp.Min: "min",
+    exp.Max: "max",
+}
+_DATE_PARTS: dict[type, str] = {
+    exp.Year: "year",
+    exp.Quarter: "quarter",
+    exp.Month: "month",
+    exp.Week: "week",
+    exp.Day: "day",
+    exp.DayOfMonth: "day",
+    exp.DayOfYear: "doy",
+    exp.DayOfWeek: "dow",
+    exp.DayOfWeekIso: "isodow",
+    exp.Hour: "hour",
+    exp.Minute: "minute",
+    exp.Second: "second",
+}
+_AFFIXES: dict[type, str] = {exp.StartsWith: "{}%", exp.EndsWith: "%{}", exp.Contains: "%{}%"}
+_CAST_TYPES = {
+    "BOOLEAN": types.BOOLEAN,
+    "FLOAT": types.FLOAT,
+    "DOUBLE": types.DOUBLE,
+    "TINYINT": types.TINYINT,
+    "SMALLINT": types.SMALLINT,
+    "INT": types.INTEGER,
+    "BIGINT": types.BIGINT,
+    "INT128": types.HUGEINT,
+    "UTINYINT": types.UTINYINT,
+    "USMALLINT": types.USMALLINT,
+    "UINT": types.UINTEGER,
+    "UBIGINT": types.UBIGINT,
+    "DATE": types.DATE,
+    "TIME": types.TIME,
+    "TIMESTAMPTZ": types.TIMESTAMPTZ,
+    "TIMESTAMPNTZ": types.TIMESTAMP,
+    "TIMESTAMP": types.TIMESTAMP,
+    "DATETIME": types.TIMESTAMP,
+    "TIMESTAMP_S": types.TIMESTAMP_S,
+    "TIMESTAMP_MS": types.TIMESTAMP_MS,
+    "TIMESTAMP_NS": types.TIMESTAMP_NS,
+    "TEXT": types.VARCHAR,
+    "VARBINARY": types.BLOB,
+}
+
+
+class Scope(NamedTuple):
+    """What names mean. A column hides an alias of the same name unless that is in `preferred`."""
+
+    definition: TableDefinition
+    table: str  # the folded name or alias that may qualify a column
+    aliases: Mapping[str, Value]
+    preferred: frozenset[str] = frozenset()
+
+
+def has_aggregate(expr: Expr) -> bool:
+    return min(columns_in(expr), default=0) < 0
+
+
+class Binder:
+    """Aggregates are collected in `aggregates`, and number i stands as column -1 - i.
+
+    Without that list they are refused. The current time is refused unless `clock`, since an
+    expression that holds it must not be cached.
+    """
+
+    def __init__(
+        self,
+        scope: Scope,
+        statement: Statement,
+        aggregates: list[Aggregate] | None = None,
+        *,
+        clock: bool = False,
+    ) -> None:
+        self._scope = scope
+        self._statement = statement
+        self._aggregates = aggregates
+        self._clock = clock
+
+    def bind(self, node: Node | None) -> Value:
+        """An absent operand is null."""
+        if node is None:
+            return of_constant(constants.NULL)
+        node = unwrapped(node)
+        if (slot := slot_of(node)) is not None:
+            return of_constant(self._statement.constant(slot))
+        if type(node) not in _RULES:
+            raise NotNativeError(_describe(node))
+        rule, parts = _RULES[type(node)]
+        expect_only(node, "this", *parts)
+        value = rule(self, node)
+        if any(islice(nodes(value.expr), _MAX_NODES, None)):
+            raise NotNativeError("a very large expression")
+        return value
+
+    def condition(self, node: Node) -> Expr:
+        value = self.bind(node)
+        if value.type is types.VARCHAR:
+            raise NotNativeError("text used as a condition")
+        return cast(value, types.BOOLEAN).expr
+
+    def constants(self, found: Test) -> list[Constant]:
+        """The operands of a test whose operands are all constant."""
+        slot = found.list_slot
+        if slot is None:
+            return [evaluate(self.bind(each)) for each in found.operands]
+        values = self._statement.parameter(slot) if self._statement.is_parameter(slot) else None
+        if not isinstance(values, list):
+            raise NotNativeError("IN without a list")
+        return [constants.read_parameter(each) for each in values if each is not None]
+
+    def position(self, node: Node) -> int | None:
+        """The position of the table's column that `node` names, if it names one."""
+        if not isinstance(node, exp.Column) or not isinstance(node.this, exp.Identifier):
+            return None
+        if node.db or (node.table and fold_case(node.table) != self._scope.table):
+            return None
+        return self._scope.definition.find(node.name)
+
+    def whole_number(self, node: Node | None) -> int:
+        constant = self.bind(node).constant
+        if constant is None or constant.type.family is not Family.INTEGER:
+            raise NotNativeError("a count that is not a plain integer")
+        assert isinstance(constant.value, int)
+        return constant.value
+
+    def _text(self, node: Node) -> str:
+        if isinstance(node, exp.Var) and slot_of(node) is None:
+            return node.name
+        constant = self.bind(node).constant
+        if constant and constant.type is types.VARCHAR and isinstance(constant.value, bytes):
+            return constant.value.decode()
+        raise NotNativeError("a pattern or unit that is not constant text")
+
+    def _column(self, node: Node) -> Value:
+        scope, name, position = self._scope, fold_case(node.name), self.position(node)
+        bare = not node.args.get("table") and isinstance(node.this, exp.Identifier)
+        if bare and name in scope.aliases and (position is None or name in scope.preferred):
+            value = scope.aliases[name]
+            if self._aggregates is None and has_aggregate(value.expr):
+                raise NotNativeError("an aggregate in this place")
+            return value
+        if position is not None:
+            return of_column(scope.definition.columns[position], position)
+        if bare and name != scope.table and name not in KEYWORDS and "current_" not in name:
+            raise NotFoundError(scope.definition.no_such_column(node.name))
+        raise NotNativeError(f"the name {node.name!r}")
+
+    def _negation(self, node: Node) -> Value:
+        inner = unwrapped(node.this)
+        while isinstance(inner, exp.Neg):
+            inner = unwrapped(inner.this)
+        value, slot = self.bind(node.this), slot_of(inner)
+        written = slot is not None and not self._statement.is_parameter(slot)
+        if written and value.constant and value.type.group == "number":
+            return of_constant(constants.negated(value.constant))
+        return arithmetic.negate(value)
+
+    def _arithmetic(self, node: Node) -> Value:
+        symbol, left, right = SYMBOLS[type(node)], self.bind(node.this), unwrapped(node.expression)
+        if isinstance(right, exp.Interval) and symbol in ("+", "-"):
+            months, _ = self._interval_length(right)
+            if months:
+                return dates.add_months(left, months if symbol == "+" else -months)
+        other = self.bind(right)
+        if "moment" in (left.type.group, other.type.group):
+            return dates.calculate(symbol, left, other)
+        return arithmetic.calculate(symbol, left, other)
+
+    def _interval_length(self, node: Node) -> tuple[int, int]:
+        count, unit = self.bind(node.this).constant, node.args.get("unit")
+        text = count and (count.value.decode() if isinstance(count.value, bytes) else count.value)
+        match = re.fullmatch(r"(-?[0-9]{1,9}) ([a-zA-Z]+) ?", f"{text} {unit.name if unit else ''}")
+        if match is None:
+            raise NotNativeError("this interval")
+        return dates.interval_length(int(match[1]), match[2])
+
+    def _interval(self, node: Node) -> Value:
+        months, microseconds = self._interval_length(node)
+        if months:
+            raise NotNativeError("an interval of months in this place")
+        return Value(integer(microseconds), types.WRITTEN_INTERVAL)
+
+    def _now(self, node: Node) -> Value:
+        if not self._clock:
+            raise NotNativeError("the current time outside WHERE")
+        now = self._statement.now()
+        if isinstance(node, exp.CurrentDate):
+            return Value(integer(now // types.TIMESTAMP.unit), types.DATE)
+        return Value(integer(now), types.TIMESTAMPTZ)
+
+    def _connector(self, node: Node) -> Value:
+        op, connector = (Op.AND, exp.And) if isinstance(node, exp.And) else (Op.OR, exp.Or)
+        return _truth(connect(op, [self.condition(each) for each in operands(node, connector)]))
+
+    def _test(self, node: Node) -> Value:
+        found = as_test(node)
+        assert found is not None
+        subject = self.bind(found.subject)
+        if not found.against_constants:
+            others = [self.bind(each) for each in found.operands]
+            return _truth(comparison.compare(found.symbol, subject, others))
+        return _truth(comparison.compare_to(found.symbol, subject, self.constants(found)))
+
+    def _is(self, node: Node) -> Value:
+        if isinstance(node.expression, exp.Null):
+            return _truth(test(Op.IS_NULL, self.bind(node.this).expr))
+        if not isinstance(node.expression, exp.Boolean):
+            raise NotNativeError("this form of IS")
+        wanted = Interval(1, 2) if node.expression.this else Interval(0, 1)
+        return _truth(choose(within(self.condition(node.this), (wanted,)), integer(1), integer(0)))
+
+    def _not_distinct(self, node: Node) -> Value:
+        same = comparison.not_distinct(self.bind(node.this), self.bind(node.expression))
+        return _truth(same if isinstance(node, exp.NullSafeEQ) else test(Op.NOT, same))
+
+    def _like(self, node: Node) -> Value:
+        escape = ""
+        if isinstance(node, exp.Escape):
+            node, escape = node.this, self._text(node.expression)
+        if not isinstance(node, exp.Like):
+            raise NotNativeError(_describe(node))
+        matches = comparison.like(self.bind(node.this), self._text(node.expression), escape)
+        return _truth(test(Op.NOT, matches) if node.args.get("negate") else matches)
+
+    def _affix(self, node: Node) -> Value:
+        text = re.sub(r"([%_\\])", r"\\\1", self._text(node.expression))
+        return _truth(
+            comparison.like(self.bind(node.this), _AFFIXES[type(node)].format(text), "\\")
+        )
+
+    def _length(self, node: Node) -> Value:
+        value = self.bind(node.this)
+        if value.type is not types.VARCHAR:
+            raise NotNativeError(f"length of {value.type.name}")
+        return Value(Expr(Op.LENGTH, Kind.INTEGER, (value.expr,), True), types.BIGINT)
+
+    def _case(self, node: Node) -> Value:
+        whens = [node] if isinstance(node, exp.If) else node.args["ifs"]
+        if len(whens) > _MAX_BRANCHES:
+            raise NotNativeError("a very long CASE")
+        if isinstance(node, exp.Case) and node.this:
+            subject = self.bind(node.this)
+            tests = [comparison.compare("=", subject, [self.bind(each.this)]) for each in whens]
+        else:
+            tests = [self.condition(each.this) for each in whens]
+        otherwise = self.bind(node.args.get("default") or node.args.get("false"))
+        last, *branches = unified([otherwise, *(self.bind(each.args["true"]) for each in whens)])
+        expr = last.expr
+        for condition, branch in reversed(list(zip(tests, branches, strict=True))):
+            expr = choose(condition, branch.expr, expr)
+        return Value(expr, last.type)
+
+    def _coalesce(self, node: Node) -> Value:
+        if len(node.expressions) > _MAX_BRANCHES:
+            raise NotNativeError("a very long COALESCE")
+        *branches, last = unified([self.bind(each) for each in (node.this, *node.expressions)])
+        expr = last.expr
+        for branch in reversed(branches):
+            expr = choose(test(Op.IS_NULL, branch.expr), expr, branch.expr)
+        return Value(expr, last.type)
+
+    def _nullif(self, node: Node) -> Value:
+        value = self.bind(node.this)
+        equal = comparison.compare("=", value, [self.bind(node.expression)])
+        return Value(choose(equal, null_of(value.expr.kind), value.expr), value.type)
+
+    def _cast(self, node: Node) -> Value:
+        return cast(self.bind(node.this), self._type(node.args["to"]))
+
+    def _type(self, node: Node) -> SqlType:
+        name, sizes = getattr(node.this, "name", ""), [each.this for each in node.expressions]
+        if name == "DECIMAL" and len(sizes) in (1, 2):
+            # sqlglot itself fills in the sizes of a bare DECIMAL, so those are not in slots.
+            numbers = [int(each.name) if each.is_int else self.whole_number(each) for each in sizes]
+            return types.decimal_type(numbers[0], sum(numbers[1:]))
+        if name not in _CAST_TYPES or sizes:
+            raise NotNativeError(f"a cast to {name}")
+        return _CAST_TYPES[name]
+
+    def _round(self, node: Node) -> Value:
+        scale = self.whole_number(node.args["decimals"]) if node.args.get("decimals") else 0
+        return arithmetic.round_decimal(self.bind(node.this), scale)
+
+    def _named_function(self, node: Node) -> Value:
+        name, arguments = node.name.lower(), node.expressions
+        if name == "now" and not arguments:
+            return self._now(node)
+        if name in ("date_part", "datepart") and len(arguments) == 2:
+            return dates.part(self._text(arguments[0]), self.bind(arguments[1]))
+        if dates.is_part(name) and len(arguments) == 1:
+            return dates.part(name, self.bind(arguments[0]))
+        raise NotNativeError(_describe(node))
+
+    def _aggregate(self, node: Node) -> Value:
+        rows = Binder(self._scope._replace(preferred=frozenset()), self._statement)
+        only = None
+        if isinstance(node, exp.Filter):
+            node, only = node.this, rows.condition(node.expression.this)
+        if self._aggregates is None or type(node) not in AGGREGATES:
+            raise NotNativeError("an aggregate in this place")
+        expect_only(node, "this", "big_int")
+        name, argument = AGGREGATES[type(node)], node.this
+        distinct = isinstance(argument, exp.Distinct)
+        if distinct and len(argument.expressions) == 1:
+            argument = argument.expressions[0]
+        if name == "count" and (argument is None or argument == exp.Star()) and not distinct:
+            value = Value(integer(1), types.INTEGER)
+        else:
+            value = rows.bind(argument)
+        if only is not None:
+            value = Value(choose(only, value.expr, null_of(value.expr.kind)), value.type)
+        return self._fold(name, value, distinct)
+
+    def _fold(self, name: str, value: Value, distinct: bool) -> Value:
+        def collected(function: Function, kind: Kind) -> Expr:
+            assert self._aggregates is not None
+            counts_rows = function is Function.COUNT and not distinct and value.expr == integer(1)
+            aggregate = Aggregate(function, None if counts_rows else value.expr, distinct)
+            if aggregate not in self._aggregates:
+                self._aggregates.append(aggregate)
+            return Expr(Op.COLUMN, kind, value=-1 - self._aggregates.index(aggregate))
+
+        type, kind = value.type, value.expr.kind
+        if name == "count" and (type.group or not distinct):
+            return Value(collected(Function.COUNT, Kind.INTEGER), types.BIGINT)
+        if name in ("min", "max") and type.group:
+            distinct = False
+            return Value(collected(Function[name.upper()], kind), type)
+        if name == "sum":
+            type, total = arithmetic.total_type(type), collected(Function.SUM, kind)
+            return Value(total if kind is Kind.FLOAT else checked(total, type, "sum"), type)
+        if name == "avg" and type.group == "number":
+            total = collected(Function.SUM, kind)
+            return arithmetic.average(total, collected(Function.COUNT, Kind.INTEGER), type)
+        raise NotNativeError(f"{name} of {type.name}")
+
+
+def _truth(expr: Expr) -> Value:
+    return Value(expr, types.BOOLEAN)
+
+
+def _describe(node: Node) -> str:
+    if isinstance(node, exp.Func):
+        return f"the function {node.name if isinstance(node, exp.Anonymous) else node.key}"
+    return node.key.upper()
+
+
+def _truncate(binder: Binder, node: Node) -> Value:
+    return dates.truncate(binder._text(node.args["unit"]), binder.bind(node.this))
+
+
+def _extract(binder: Binder, node: Node) -> Value:
+    return dates.part(binder._text(node.this), binder.bind(node.expression))
+
+
+def _date_part(binder: Binder, node: Node) -> Value:
+    return dates.part(_DATE_PARTS[type(node)], binder.bind(node.this))
+
+
+_BINARY = ("expression",)
+# For each kind of node, its rule and the parts that the rule handles besides the first operand.
+_RULES: dict[type, tuple[Callable[[Binder, Any], Value], tuple[str, ...]]] = {
+    exp.Column: (Binder._column, ("table",)),
+    exp.Null: (lambda binder, _: binder.bind(None), ()),
+    exp.Boolean: (lambda _, node: _truth(integer(int(node.this))), ()),
+    exp.Neg: (Binder._negation, ()),
+    exp.Abs: (lambda binder, node: arithmetic.absolute(binder.bind(node.this)), ()),
+    exp.Round: (Binder._round, ("decimals",)),
+    exp.Not: (lambda binder, node: _truth(test(Op.NOT, binder.condition(node.this))), ()),
+    exp.Between: (Binder._test, ("low", "high")),
+    exp.In: (Binder._test, ("expressions", "field")),
+    exp.Is: (Binder._is, _BINARY),
+    exp.Like: (Binder._like, ("expression", "negate")),
+    exp.Escape: (Binder._like, _BINARY),
+    exp.Length: (Binder._length, ()),
+    exp.Case: (Binder._case, ("ifs", "default")),
+    exp.If: (Binder._case, ("true", "false")),
+    exp.Coalesce: (Binder._coalesce, ("expressions",)),
+    exp.Nullif: (Binder._nullif, _BINARY),
+    exp.Cast: (Binder._cast, ("to",)),
+    exp.Interval: (Binder._interval, ("unit",)),
+    exp.Extract: (_extract, _BINARY),
+    exp.Anonymous: (Binder._named_function, ("expressions",)),
+    exp.Filter: (Binder._aggregate, _BINARY),
+    **dict.fromkeys((exp.TimestampTrunc, exp.DateTrunc), (_truncate, ("unit",))),
+    **dict.fromkeys((exp.CurrentDate, exp.CurrentTimestamp), (Binder._now, ())),
+    **dict.fromkeys((exp.And, exp.Or), (Binder._connector, _BINARY)),
+    **dict.fromkeys((exp.NullSafeEQ, exp.NullSafeNEQ), (Binder._not_distinct, _BINARY)),
+    **dict.fromkeys(COMPARISONS, (Binder._test, _BINARY)),
+    **dict.fromkeys(SYMBOLS, (Binder._arithmetic, _BINARY)),
+    **dict.fromkeys(_AFFIXES, (Binder._affix, _BINARY)),
+    **dict.fromkeys(_DATE_PARTS, (_date_part, ())),
+    **dict.fromkeys(AGGREGATES, (Binder._aggregate, ("big_int",))),
+}

@@ -1,0 +1,119 @@
+"""A table as a `pyarrow.dataset.Dataset`, which DuckDB and Arrow can push work into."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.fs
+
+from pystore.errors import QueryError
+from pystore.native.program import Filter
+from pystore.query.arrow_terms import Term, fields_in, read_expression
+from pystore.query.comparison import MIRRORED
+from pystore.query.filters import ALL_ROWS, all_of, any_of
+from pystore.query.foreign import ForeignRead
+
+_SYMBOLS = {
+    "equal": "=",
+    "not_equal": "<>",
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+}
+# Arrow's C++ code cannot call these methods. Reaching for the rows, it finds this path, under which
+# no file can exist, and so fails where an empty stand-in would give a wrong answer.
+_NOWHERE = "/dev/null/a pystore dataset is read through its own methods, such as scanner"
+
+
+class TableDataset(ds.FileSystemDataset):
+    """`to_table`, `to_batches`, `head`, `take` and `count_rows` all go through `scanner`."""
+
+    def __init__(self, read: ForeignRead, only: Any = None) -> None:
+        format: Any = ds.IpcFileFormat()
+        files = pyarrow.fs.LocalFileSystem()
+        super().__init__([format.make_fragment(_NOWHERE, files)], read.definition.schema, format)
+        self._read = read
+        self._only = only
+
+    def filter(self, expression: Any) -> "TableDataset":
+        return TableDataset(self._read, self._restricted(expression))
+
+    def _restricted(self, filter: Any) -> Any:
+        if self._only is None or filter is None:
+            return filter if self._only is None else self._only
+        return self._only & filter
+
+    def scanner(self, columns: Any = None, filter: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        """A scanner that can be read once."""
+        filter = self._restricted(filter)
+        term = None if filter is None else read_expression(filter)
+        terms = [] if filter is None else [term]
+        if isinstance(columns, Mapping):
+            terms += map(read_expression, columns.values())
+        elif columns is not None:
+            terms += (Term("field_ref", name) for name in columns)
+        names = {name for each in terms if each for name in fields_in(each)}
+        known = columns is not None and all(terms) and names <= set(self.schema.names)
+        pushed = ALL_ROWS if term is None else _filter(term, self._read, True)
+        scan = self._read.scan(names if known else None, pushed)
+        batches = (batch for table in self._read.tables(scan) for batch in table.to_batches())
+        rows = pa.RecordBatchReader.from_batches(scan.schema, batches)
+        return ds.Scanner.from_batches(rows, columns=columns, filter=filter, **options)
+
+    def count_rows(self, filter: Any = None, **options: Any) -> int:  # type: ignore[override]
+        if self._restricted(filter) is None:
+            return self._read.scan((), ALL_ROWS).count()
+        return int(self.scanner([], filter, **options).count_rows())
+
+    def _in_memory(self) -> Any:
+        return ds.dataset(self.to_table())
+
+    def sort_by(self, *args: Any, **options: Any) -> Any:
+        return self._in_memory().sort_by(*args, **options)
+
+    def join(self, *args: Any, **options: Any) -> Any:
+        return self._in_memory().join(*args, **options)
+
+    def join_asof(self, *args: Any, **options: Any) -> Any:
+        return self._in_memory().join_asof(*args, **options)
+
+    def get_fragments(self, filter: Any = None) -> Iterator[Any]:
+        raise QueryError("a pystore dataset has no fragments; read it with scanner or to_batches")
+
+    def __reduce__(self) -> Any:
+        raise QueryError("a dataset cannot be pickled; pickle its table, and call to_dataset there")
+
+
+def _filter(term: Term, read: ForeignRead, truth: bool) -> Filter:
+    """A filter that passes every row for which the term is `truth`."""
+    name, args = term.name, term.args
+    kinds = tuple(each.kind for each in args)
+    if term.kind == "field_ref":
+        return read.compared(name, "=", pa.array([truth]), True)
+    if name in ("and", "and_kleene", "or", "or_kleene"):
+        parts = [_filter(each, read, truth) for each in args]
+        return all_of(parts) if name.startswith("and") == truth else any_of(parts)
+    if name == "invert":
+        return _filter(args[0], read, not truth)
+    if name == "if_else" and args[2].kind == "literal" and _literal(args[2]).null_count:
+        return all_of([_filter(args[0], read, True), _filter(args[1], read, truth)])
+    if name in _SYMBOLS and kinds == ("field_ref", "literal"):
+        return read.compared(args[0].name, _SYMBOLS[name], _literal(args[1]), truth)
+    if name in _SYMBOLS and kinds == ("literal", "field_ref"):
+        return read.compared(args[1].name, MIRRORED[_SYMBOLS[name]], _literal(args[0]), truth)
+    if kinds != ("field_ref",):
+        return ALL_ROWS
+    options = term.value[0] if term.value is not None else None
+    if name == "is_in" and options is not None:
+        return read.compared(args[0].name, "in", options["value_set"].values, truth)
+    if name == "is_valid" or (
+        name == "is_null" and not (options and options["nan_is_null"].as_py())
+    ):
+        return read.is_null(args[0].name, truth == (name == "is_null"))
+    return ALL_ROWS
+
+
+def _literal(term: Term) -> Any:
+    return term.value

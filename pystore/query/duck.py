@@ -1,0 +1,183 @@
+"""The locked-down DuckDB that runs what the kernels cannot. It is started when first needed."""
+
+import ctypes
+import json
+import os
+import re
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from pystore.errors import LimitError, MemoryLimitError, NotFoundError, QueryError, StorageError
+from pystore.query.frames import as_c_stream
+from pystore.query.outline import Outline, outline_of
+
+BATCH_ROWS = 122_880  # DuckDB's row group, which is the unit that one of its threads takes
+_LEAST_MEMORY_PER_THREAD = 32 << 20  # below this it fails instead of spilling
+_UNKNOWN_NAME = re.compile(r"Referenced (column|table)|does not have a column|Table with name")
+
+_holders: "weakref.WeakSet[_Engine | Session]" = weakref.WeakSet()
+_starting = threading.Lock()
+
+
+class _Engine:
+    def __init__(self, threads: int, memory_limit: int) -> None:
+        folder = tempfile.mkdtemp(prefix="pystore-")
+        weakref.finalize(self, _remove_folder, folder, os.getpid())
+        _holders.add(self)
+        self.connection = duckdb.connect(
+            config={
+                "threads": threads,
+                "memory_limit": f"{max(memory_limit, threads * _LEAST_MEMORY_PER_THREAD)}B",
+                "temp_directory": folder,
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "allow_community_extensions": False,
+                "allow_persistent_secrets": False,
+                "python_enable_replacements": False,
+            }
+        )
+        self.connection.execute(
+            "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian';"
+            "SET enable_external_access = false; SET lock_configuration = true"
+        )
+
+
+def _remove_folder(folder: str, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+_engine = lru_cache(maxsize=4)(_Engine)
+
+
+def _abandon_after_fork() -> None:
+    """Closing what a child inherits would wait for threads that it lacks, so it is never freed."""
+    global _starting
+    for holder in list(_holders):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(dict(vars(holder))))
+    _starting = threading.Lock()
+    _engine.cache_clear()
+
+
+os.register_at_fork(after_in_child=_abandon_after_fork)
+
+
+class Stream:
+    """Rows that DuckDB pulls as it needs them, from the start for each of its scans."""
+
+    def __init__(self, schema: pa.Schema, tables: Callable[[], Iterator[pa.Table]]) -> None:
+        self.schema = schema
+        self.failure: BaseException | None = None
+        self._tables = tables
+
+    def __arrow_c_schema__(self) -> object:
+        return self.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return as_c_stream(self.schema, self._batches(), requested_schema)
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        try:
+            for table in self._tables():
+                yield from table.to_batches(BATCH_ROWS)
+        except (Exception, KeyboardInterrupt) as failure:
+            self.failure = failure  # DuckDB would pass on only its text
+            raise
+
+
+class Session:
+    """One query's connection. The tables that it registers are invisible to all others."""
+
+    def __init__(self, threads: int, memory_limit: int) -> None:
+        _holders.add(self)
+        self._streams: list[Stream] = []
+        with _starting:
+            self._engine = _engine(threads, memory_limit)
+            self._connection = self._engine.connection.cursor()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def outline(self, text: str) -> Outline:
+        """Refuses all but one statement that only reads."""
+        with self._our_errors():
+            statements = self._connection.extract_statements(text)
+            if len(statements) != 1:
+                raise QueryError(f"SQL must be one SELECT, not {len(statements)} statements")
+            if (type := statements[0].type) != duckdb.StatementType.SELECT:
+                advice = "give PIVOT an IN list" if type.name == "MULTI" else "use write and delete"
+                raise QueryError(f"SQL must be a SELECT, not {type.name}; {advice}")
+            rows = self._connection.execute("SELECT json_serialize_sql(?)", [text]).fetchall()
+        try:
+            parsed = json.loads(rows[0][0])
+        except RecursionError:
+            raise LimitError("the SQL is nested too deeply") from None
+        if parsed["error"]:
+            raise QueryError(parsed["error_message"])
+        return outline_of(parsed["statements"])
+
+    def bind(self, text: str, params: Any, tables: Mapping[str, pa.Table | Stream]) -> None:
+        """`text` must have passed `outline`."""
+        self._streams = [each for each in tables.values() if isinstance(each, Stream)]
+        with self._our_errors():
+            for name, rows in tables.items():
+                self._connection.register(name, rows)
+            self._relation = self._connection.sql(text, params=params)
+
+    def names(self) -> list[str]:
+        return list(self._relation.columns)
+
+    def integer_sums(self) -> list[int]:
+        return [at for at, type in enumerate(self._relation.types) if str(type) == "HUGEINT"]
+
+    def head(self, rows: int) -> pa.Table:
+        with self._our_errors():
+            first: pa.Table = self._relation.limit(rows).to_arrow_table()
+            return first.rename_columns(self.names())  # LIMIT has made repeated names distinct
+
+    def read_all(self) -> pa.Table:
+        with self._our_errors():
+            rows: pa.Table = self._relation.to_arrow_table(BATCH_ROWS)
+            return rows
+
+    def tables(self) -> Iterator[pa.Table]:
+        with self._our_errors():
+            self._reader = self._relation.to_arrow_reader(BATCH_ROWS)
+            for batch in self._reader:
+                yield pa.Table.from_batches([batch])
+
+    @contextmanager
+    def _our_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, OSError, pa.ArrowException) as error:
+            for stream in self._streams:
+                if stream.failure is not None:
+                    raise stream.failure from None
+            raise _translated(str(error)) from None
+
+
+def _translated(text: str) -> BaseException:
+    """By its text, which is all that is left of an error that came through an Arrow stream."""
+    kind, _, cause = text.partition(" Error: ")
+    message = " ".join(line.strip() for line in (cause or text).split("\n\n")[0].splitlines())
+    if kind in ("FATAL", "INTERNAL"):
+        _engine.cache_clear()  # such an engine refuses all further work
+    if kind == "INTERRUPT":
+        return KeyboardInterrupt()
+    if kind == "Out of Memory":
+        return MemoryLimitError(f"the query needs more than memory_limit: {message}")
+    if kind == "IO":
+        return StorageError(f"the query could not use its temporary files: {message}")
+    if kind in ("Binder", "Catalog") and _UNKNOWN_NAME.search(message):
+        return NotFoundError(message)
+    return LimitError(message) if "Max expression depth" in message else QueryError(message)

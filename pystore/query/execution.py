@@ -1,0 +1,138 @@
+"""A query that the kernels run on one table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, Protocol
+
+import pyarrow as pa
+
+from pystore import native
+from pystore.catalog import TableState
+from pystore.native.program import Aggregate, Expr, Function, Grouping, Kind, Op
+from pystore.query import cost
+from pystore.query.explain import describe_scan
+from pystore.query.filters import ALL_ROWS
+from pystore.query.options import ReadOptions
+from pystore.query.program import Bound, Output, Program
+from pystore.query.pruning import segments_to_read
+from pystore.query.statistics import Statistics, statistics_of
+from pystore.settings import Settings
+
+_LARGEST_PIECE = 32 << 20
+
+
+@dataclass(frozen=True)
+class Stats:
+    """What a read did. `rows_scanned` are those left after pruning and indexes."""
+
+    engine: str
+    rows_scanned: int
+    segments_read: int
+    partitions_read: int
+    archive_bytes: int = 0
+    archive_requests: int = 0
+
+
+class Execution(Protocol):
+    """A bound query. Each read runs it afresh."""
+
+    @property
+    def schema(self) -> pa.Schema: ...
+    def integer_sums(self) -> Sequence[int]: ...
+    def read_all(self) -> pa.Table: ...
+    def tables(self) -> Iterator[pa.Table]: ...
+    def head(self, rows: int) -> pa.Table: ...
+    def count(self) -> int: ...
+    def stats(self) -> Stats | None: ...
+    def explain(self) -> list[str]: ...
+
+
+class Rows(NamedTuple):
+    """Something to scan, and what is known about it."""
+
+    source: native.Source
+    statistics: Statistics
+
+    @staticmethod
+    def of(state: TableState) -> "Rows":
+        return Rows(state.source, statistics_of(state))
+
+
+def piece_size(settings: Settings) -> int:
+    """The bytes in each piece of a result that is streamed."""
+    return min(settings.memory_limit // 16, _LARGEST_PIECE)
+
+
+class NativeExecution:
+    __slots__ = ("_bound", "_last", "_options", "_rows", "_settings")
+
+    def __init__(self, rows: Rows, bound: Bound, settings: Settings, options: ReadOptions) -> None:
+        self._rows = rows
+        self._bound = bound
+        self._settings = settings
+        self._options = options
+        self._last: native.Scan | None = None
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._bound.program.schema
+
+    def integer_sums(self) -> Sequence[int]:
+        return [at for at, output in enumerate(self._bound.program.outputs) if output.integer_sum]
+
+    def _start(self, bound: Bound) -> native.Scan:
+        program, filter, limit, offset = bound
+        source, statistics = self._rows
+        _, materialize, tier, _ = self._options
+        segments = segments_to_read(statistics.definition, statistics.segments, filter, tier)
+        if cost.needs_planning(filter, statistics):
+            filter = cost.plan_filter(filter, statistics).filter
+        self._last = native.Scan(
+            source,
+            program.plan,
+            None if filter is ALL_ROWS else filter,
+            limit=limit,
+            offset=offset,
+            segments=segments,
+            gather_below=cost.gather_below(statistics, program.reads, materialize),
+            threads=self._settings.threads,
+            memory_limit=self._settings.memory_limit,
+        )
+        return self._last
+
+    def read_all(self) -> pa.Table:
+        return self._bound.program.finish(self._start(self._bound).read_all())
+
+    def tables(self) -> Iterator[pa.Table]:
+        size = piece_size(self._settings)
+        return map(self._bound.program.finish, self._start(self._bound).tables(size))
+
+    def head(self, rows: int) -> pa.Table:
+        limit = rows if self._bound.limit is None else min(rows, self._bound.limit)
+        shorter = self._bound._replace(limit=limit)
+        return NativeExecution(self._rows, shorter, self._settings, self._options).read_all()
+
+    def count(self) -> int:
+        program, filter, limit, offset = self._bound
+        if program.grouping is not None:
+            return sum(table.num_rows for table in self.tables())
+        total: int = self._start(Bound(_counting(), filter)).read_all().column(0)[0].as_py()
+        return max(total - offset, 0) if limit is None else min(max(total - offset, 0), limit)
+
+    def stats(self) -> Stats | None:
+        if self._last is None:
+            return None
+        figures, segments = self._last.stats, self._rows.statistics.segments
+        partitions = {segments[position].partition for position in figures.segments_read}
+        return Stats("native", figures.rows_scanned, len(figures.segments_read), len(partitions))
+
+    def explain(self) -> list[str]:
+        figures = self._last.stats if self._last else None
+        return describe_scan(self._bound, self._rows.statistics, self._options, figures)
+
+
+@cache
+def _counting() -> Program:
+    count = Output(Expr(Op.COLUMN, Kind.INTEGER, value=0), pa.field("rows", pa.int64()), pa.int64())
+    return Program((count,), Grouping((), (Aggregate(Function.COUNT, None),)))

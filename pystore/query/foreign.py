@@ -1,0 +1,105 @@
+"""A table at one version, read by another library that pushes columns and filters down.
+
+That library's own predicate is always applied as well, so a filter made here may let too many rows
+through, never too few.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from pystore.catalog import Catalog
+from pystore.native.program import Filter, Kind, Op
+from pystore.query import sqltypes as types
+from pystore.query.comparison import compare_to
+from pystore.query.constants import Constant
+from pystore.query.execution import NativeExecution, Rows
+from pystore.query.filters import ALL_ROWS, rows_where
+from pystore.query.options import read_options
+from pystore.query.program import Bound, stored_program
+from pystore.query.values import of_column, test
+from pystore.schema import array_to_scalars
+from pystore.schema.stored import unwrap
+from pystore.schema.types import Array
+from pystore.settings import Settings
+
+
+class ForeignRead:
+    def __init__(
+        self,
+        catalog: Catalog,
+        settings: Settings,
+        table: str,
+        table_id: int | None,
+        options: Mapping[str, Any],
+    ) -> None:
+        self._settings = settings
+        self._options = read_options(options)
+        self._snapshot = catalog.snapshot(self._options.version)
+        state = self._snapshot.table(table, table_id)
+        self._rows = Rows.of(state)
+        self.definition = state.definition
+
+    def scan(
+        self, names: Iterable[str] | None, filter: Filter, limit: int | None = None
+    ) -> NativeExecution:
+        """Of the named columns, in the table's order. Unknown names are the caller's to report."""
+        columns = self.definition.columns
+        wanted = {column.name for column in columns} if names is None else set(names)
+        positions = tuple(at for at, column in enumerate(columns) if column.name in wanted)
+        bound = Bound(stored_program(self.definition, positions or (0,)), filter, limit)
+        return NativeExecution(self._rows, bound, self._settings, self._options)
+
+    def tables(self, scan: NativeExecution) -> Iterator[pa.Table]:
+        """A generator, so that the version is kept until it ends."""
+        yield from scan.tables()
+
+    def type_of(self, name: str) -> pa.DataType | None:
+        position = self.definition.find(name)
+        return None if position is None else self.definition.columns[position].type
+
+    def is_null(self, name: str, truth: bool) -> Filter:
+        position = self.definition.find(name)
+        if position is None or self.definition.columns[position].opaque:
+            return ALL_ROWS
+        return rows_where(test(Op.IS_NULL, self.definition.columns[position].at(position)), truth)
+
+    def compared(self, name: str, symbol: str, values: Array, truth: bool) -> Filter:
+        """Where `name symbol values` is `truth`, if libraries agree on what that means."""
+        position = self.definition.find(name)
+        if position is None:
+            return ALL_ROWS
+        subject = of_column(self.definition.columns[position], position)
+        constants = _constants(unwrap(values))
+        if constants is None or not _is_plain(subject.type, constants, truth):
+            return ALL_ROWS
+        if symbol == "in" and not truth:
+            return ALL_ROWS  # for some, a null is not in any list
+        return rows_where(compare_to(symbol, subject, constants), truth)
+
+
+def _constants(values: Array) -> list[Constant] | None:
+    type = types.type_of_arrow(values.type)
+    if values.null_count or not type.group or type is types.INTERVAL:
+        return None
+    if pa.types.is_temporal(values.type):
+        values = values.cast(type.arrow, safe=False)
+    return [Constant(value, type) for value in array_to_scalars(values)]
+
+
+def _is_plain(type: types.SqlType, constants: Sequence[Constant], truth: bool) -> bool:
+    """Libraries differ on NaN, and on how a float compares with a number of another kind."""
+    if any(each.type.group != type.group for each in constants) or not type.group:
+        return False
+    if type.kind is not Kind.FLOAT:
+        return all(each.type.kind is type.kind for each in constants)
+    return truth and all(
+        not math.isnan(value) if isinstance(value, float) else _is_small_integer(value, of)
+        for value, of, _ in constants
+    )
+
+
+def _is_small_integer(value: Any, type: types.SqlType) -> bool:
+    return type.family is types.Family.INTEGER and abs(value) <= 2048  # exact even in float16

@@ -1,0 +1,83 @@
+"""Arrow tables as pandas, Polars and NumPy hold them, with no value changed on the way."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pystore.schema.types import Chunked
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+
+def with_distinct_names(rows: pa.Table) -> pa.Table:
+    """A repeated name gets a suffix, as in DuckDB, since these forms look columns up by name."""
+    taken = set(rows.column_names)
+    if len(taken) == rows.num_columns:
+        return rows
+    names: dict[str, None] = {}
+    for name in rows.column_names:
+        unique, number = name, 0
+        while unique in names or (number and unique in taken):
+            number += 1
+            unique = f"{name}_{number}"
+        names[unique] = None
+    return rows.rename_columns(list(names))
+
+
+def with_plain_integers(rows: pa.Table, sums: Sequence[int]) -> pa.Table:
+    """The integer sums at these positions as int64, if they fit."""
+    for position in sums:
+        with suppress(pa.ArrowInvalid):
+            narrow = rows.column(position).cast(pa.int64())
+            rows = rows.set_column(position, rows.column_names[position], narrow)
+    return rows
+
+
+def _would_become_floats(column: Chunked) -> bool:
+    return pa.types.is_integer(column.type) and column.null_count > 0
+
+
+def _values_and_mask(column: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    return column.fill_null(0).to_numpy(), column.is_null().to_numpy()
+
+
+def as_c_stream(
+    schema: pa.Schema, batches: Iterator[pa.RecordBatch], requested_schema: object
+) -> object:
+    reader: Any = pa.RecordBatchReader.from_batches(schema, batches)
+    return reader.__arrow_c_stream__(requested_schema)
+
+
+def to_numpy(column: Chunked) -> NDArray[Any]:
+    """Integers with nulls come masked."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if _would_become_floats(column):
+        return np.ma.masked_array(*_values_and_mask(column))
+    values: NDArray[Any] = column.to_numpy()
+    return values
+
+
+def to_pandas(rows: pa.Table) -> "pd.DataFrame":
+    """Integers with nulls come in pandas's nullable types."""
+    import pandas as pd
+
+    frame: pd.DataFrame = rows.to_pandas()
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        if _would_become_floats(column) and name in frame and frame[name].dtype.kind == "f":
+            frame[name] = pd.arrays.IntegerArray(*_values_and_mask(column), copy=True)
+    return frame
+
+
+def to_polars(rows: pa.Table) -> "pl.DataFrame":
+    import polars as pl
+
+    frame = pl.from_arrow(rows, rechunk=False)
+    assert isinstance(frame, pl.DataFrame)
+    return frame

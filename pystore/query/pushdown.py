@@ -1,0 +1,119 @@
+"""The filters that each table of a query can apply by itself, before DuckDB sees its rows.
+
+DuckDB still applies the whole query, so a filter here may let too many rows through, never too few.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from sqlglot import exp
+
+from pystore.errors import NotFoundError
+from pystore.native.program import Filter, Holds, Op
+from pystore.query.binder import Binder, Scope
+from pystore.query.constants import exactly, read_text
+from pystore.query.filters import ALL_ROWS, all_of, any_of, leaves, rows_where
+from pystore.query.sqltypes import NotNativeError
+from pystore.query.statement import Statement
+from pystore.query.syntax import Node, as_test, operands, slot_of, unwrapped
+from pystore.query.values import nodes
+from pystore.schema import TableDefinition, fold_case
+
+_CAN_FAIL = {Op.CHECK, Op.DIVIDE, Op.REMAINDER, Op.TO_INTEGER}
+_NOT_FOR_THIS_TABLE = (NotNativeError, NotFoundError, RecursionError)
+
+
+def _scopes(tree: Node, tables: Mapping[str, TableDefinition]) -> Iterator[tuple[Node, Scope]]:
+    """Each mention of a stored table. A name that some WITH clause also defines is left out."""
+    shadowed = {fold_case(each.alias) for each in tree.find_all(exp.CTE)}
+    for table in tree.find_all(exp.Table):
+        name = fold_case(table.name)
+        if name in tables and name not in shadowed:
+            yield table, Scope(tables[name], fold_case(table.alias_or_name), {})
+
+
+def filters_by_table(
+    tree: Node, tables: Mapping[str, TableDefinition], statement: Statement
+) -> Mapping[str, list[Filter]]:
+    """For each folded table name, one filter for each time that the query mentions it."""
+    found = defaultdict(list)
+    for table, scope in _scopes(tree, tables):
+        binder = Binder(scope, statement)
+        parts = [_implied(condition, binder) for condition in _conditions(table)]
+        found[fold_case(table.name)].append(all_of(parts))
+    return found
+
+
+def _is_plain(node: Node, *parts: str) -> bool:
+    return all(name in parts for name, value in node.args.items() if value)
+
+
+def _conditions(table: Node) -> Iterator[Node]:
+    """The conditions without which a row of this table has no effect on the result."""
+    clause = table.parent
+    select = clause.parent if isinstance(clause, exp.From | exp.Join) else None
+    if not isinstance(select, exp.Select) or clause is None or select.args.get("sample"):
+        return
+    if not _is_plain(table, "this", "alias") or table.alias_column_names:
+        return
+    for join in select.args.get("joins") or ():
+        ordinary = join.side in ("", "LEFT") and join.kind in ("", "INNER", "OUTER", "CROSS")
+        if not ordinary or not _is_plain(join, "this", "on", "side", "kind", "using"):
+            return
+        if join.args.get("using") and clause is not select.args.get("from_"):
+            # A shared name then means the leftmost table's column.
+            shared = {fold_case(each.name) for each in join.args["using"]}
+            where = select.args.get("where") or exp.Null()
+            if any(fold_case(each.name) in shared for each in where.find_all(exp.Column)):
+                return
+    if on := clause.args.get("on"):
+        yield on
+    if (where := select.args.get("where")) and not clause.args.get("side"):
+        yield where.this
+
+
+def _implied(node: Node, binder: Binder) -> Filter:
+    """A filter that passes every row for which the condition can be true."""
+    node = unwrapped(node)
+    if isinstance(node, exp.And | exp.Or):
+        parts = [_implied(each, binder) for each in operands(node, type(node))]
+        return all_of(parts) if isinstance(node, exp.And) else any_of(parts)
+    try:
+        filter = rows_where(binder.condition(node))
+    except _NOT_FOR_THIS_TABLE:
+        return ALL_ROWS
+    # The rest of the query might have kept the failing row away from the test.
+    tests = (leaf.test for leaf in leaves(filter) if isinstance(leaf, Holds))
+    can_fail = any(each.op in _CAN_FAIL for test in tests for each in nodes(test))
+    return ALL_ROWS if can_fail else filter
+
+
+def casts_against_rounding(
+    tree: Node, tables: Mapping[str, TableDefinition], statement: Statement
+) -> dict[int, str]:
+    """The slots of text that is finer than what it is compared with, and a type that holds it.
+
+    DuckDB would round such text to the column's type.
+    """
+    casts: dict[int, str] = {}
+    for table, scope in _scopes(tree, tables):
+        select, binder = table.parent_select, Binder(scope, statement)
+        for node in select.find_all(exp.Predicate) if select else ():
+            with suppress(*_NOT_FOR_THIS_TABLE):
+                if node.parent_select is select and (test := as_test(node)):
+                    slots = [slot for slot in map(slot_of, test.operands) if slot is not None]
+                    casts.update(_too_fine(binder, test.subject, slots, statement))
+    return casts
+
+
+def _too_fine(
+    binder: Binder, subject: Node, slots: list[int], statement: Statement
+) -> Iterator[tuple[int, str]]:
+    for slot in slots:
+        value, _, adapts = statement.constant(slot)
+        if adapts and isinstance(value, bytes):
+            type = binder.bind(subject).type
+            constant = read_text(value.decode(), type)
+            if exactly(constant, type) is None:
+                yield slot, constant.type.name

@@ -1,0 +1,160 @@
+"""Inputs on which column stores have given wrong answers."""
+
+import datetime as dt
+import math
+import time
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import pystore as ps
+from pystore import native
+
+NAN = float("nan")
+
+
+@pytest.fixture(params=[None, "bitmap", "bloom"])
+def column(request, db, back_end, monkeypatch):
+    """Makes the table t with one column x, under each kind of index, which is always opened."""
+    monkeypatch.setattr("pystore.query.cost._index_cost", lambda *_: -1.0)
+
+    def make(values, type=None):
+        rows = pa.table({"x": pa.array(values, type)})
+        table = db.create_table("t", rows.schema, indexes=request.param and {"x": request.param})
+        table.write(rows)
+
+        def matching(where, *params):
+            result = table.scan(where=where, params=params)
+            found = result.to_arrow()["x"].to_pylist()
+            assert result.stats.engine == "native"
+            return found
+
+        return matching
+
+    return make
+
+
+def test_nan_equals_itself_and_is_above_every_number(column):
+    matching = column([3.0, NAN, 3.0])
+    for where in ("x <> 3", "x > 1e308", "x = 'nan'", "x > 'inf'", "NOT x <= 3"):
+        assert list(map(math.isnan, matching(where))) == [True]
+    assert matching("x < ?", NAN) == [3.0, 3.0]
+
+
+def test_both_zeros_keep_their_sign_and_are_equal(column, db):
+    matching = column([0.0, -0.0, 1.0] * 700)
+    for zero in (0.0, -0.0):
+        assert [math.copysign(1, each) for each in matching("x = ?", zero)] == [1, -1] * 700
+    assert matching("x < 0") == []
+    groups = db.sql("SELECT count(*) AS n, count(DISTINCT x) AS d FROM t GROUP BY x ORDER BY x")
+    assert groups.to_pylist() == [{"n": 1400, "d": 1}, {"n": 700, "d": 1}]
+
+
+def test_text_that_differs_only_past_the_zone_bounds(column):
+    stems = [b"a" * 40, b"\xff" * 40]
+    values = [stem + end for stem in stems for end in (b"", b"\0", b"b", b"\xff")]
+    matching = column(values)
+    for at, value in enumerate(values):
+        assert matching("x = ?", value) == [value]
+        assert matching("x > ?", value) == values[at + 1 :]
+        assert matching("x <= ?", value) == values[: at + 1]
+
+
+def test_not_skips_nulls(column):
+    matching = column([True, None, False])
+    assert matching("NOT x") == matching("x <> true") == matching("x NOT IN (true)") == [False]
+    assert matching("x IS NOT TRUE") == [None, False]
+    assert matching("x NOT IN (true, NULL)") == []
+
+
+def test_a_bound_between_dictionary_entries(column):
+    matching = column(["b", "d"] * 3000)
+    assert matching("x >= 'c'") == matching("x > 'c'") == ["d"] * 3000
+    assert matching("x = 'c'") == []
+
+
+def test_a_page_of_nulls_before_pages_of_values(column):
+    rows = native.PAGE_ROWS
+    matching = column([None] * rows + list(range(2 * rows)), pa.int32())
+    assert matching("x <= 0") == [0]
+    assert matching("x IS NULL") == [None] * rows
+    assert len(matching("x <> 5")) == 2 * rows - 1
+
+
+def test_decimals_of_both_signs(column):
+    values = [Decimal(number * 10**20) / 100 for number in range(-9000, 9000)]
+    matching = column(values, pa.decimal128(30, 2))
+    assert matching("x < 0") == values[:9000]
+    assert matching("x BETWEEN ? AND ?", values[8999], values[9001]) == values[8999:9002]
+
+
+@pytest.mark.parametrize(
+    ("bound", "params"),
+    [
+        ("TIMESTAMP_NS '1970-01-01 00:00:00.000001500'", []),
+        ("'1970-01-01 00:00:00.000001500'", []),
+        ("?", ["1970-01-01 00:00:00.000001400"]),
+        ("?", [pd.Timestamp(1500)]),
+        ("?", [np.datetime64(1400, "ns")]),
+        ("?", [pa.scalar(1500, pa.timestamp("ns"))]),
+    ],
+)
+@pytest.mark.parametrize("rest", ["", " AND hash(x) >= 0"], ids=["native", "duckdb"])
+def test_a_time_is_never_rounded_to_the_column(db, bound, params, rest):
+    rows = pa.table({"x": pa.array([1], pa.timestamp("us"))})
+    db.create_table("t", rows.schema).write(rows)
+    for symbol, count in {"<": 1, "=": 0, ">=": 0}.items():
+        assert db.sql(f"SELECT x FROM t WHERE x {symbol} {bound}{rest}", params).count() == count
+
+
+def test_a_number_is_never_rounded_to_the_column(column):
+    matching = column([1, 2, 127], pa.int8())
+    assert matching("x < 1.5") == matching("x <= '1.6'") == matching("x < ?", 1.1) == [1]
+    assert matching("x = 1.5") == matching("x = 383") == matching("x > 1e30") == []
+    assert matching("x <> 1.5") == matching("x > -1000") == [1, 2, 127]
+
+
+def test_the_zone_of_the_process_does_not_matter(db, monkeypatch):
+    late = dt.datetime(2023, 12, 31, 23, 30, tzinfo=dt.UTC)
+    rows = pa.table({"x": pa.array([late], pa.timestamp("us", "Pacific/Auckland"))})
+    db.create_table("t", rows.schema).write(rows)
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "Asia/Tokyo")
+        time.tzset()
+        try:
+            with ps.open(db.path, memory_limit="123MB") as fresh:
+                for rest in ("", " AND hash(x) >= 0"):
+                    text = f"SELECT year(x) AS y FROM t WHERE x = '2023-12-31 23:30:00'{rest}"
+                    assert fresh.sql(text).to_pylist() == [{"y": 2023}]
+        finally:
+            patch.undo()
+            time.tzset()
+
+
+def test_sums_do_not_wrap_and_overflow_raises(db, back_end):
+    rows = pa.table({"x": pa.array([2_000_000_000] * 3, pa.uint32()), "y": [2**63 - 1] * 3})
+    db.create_table("t", rows.schema).write(rows)
+    sums = db.sql("SELECT sum(x) AS x, sum(y) AS y FROM t").to_pylist()
+    assert sums == [{"x": 6_000_000_000, "y": 3 * (2**63 - 1)}]
+    for output in ("x * 3", "sum(y + 1)", "y::HUGEINT * y * y", "x::SMALLINT"):
+        with pytest.raises(ps.QueryError, match="(?i)overflow"):
+            db.sql(f"SELECT {output} FROM t").to_arrow()
+    assert db.sql("SELECT x * 3 FROM t WHERE x < 5").count() == 0
+
+
+@pytest.mark.parametrize("index", [None, "bitmap", "bloom"])
+def test_a_replaced_value_is_not_found(db, index, monkeypatch):
+    monkeypatch.setattr("pystore.query.cost._index_cost", lambda *_: -1.0)
+    schema = pa.schema({"id": pa.int64(), "value": pa.string()})
+    table = db.create_table(
+        "t", schema, key=["id"], model="unique", indexes=index and {"value": index}
+    )
+    table.write({"id": [1, 2], "value": ["a", "c"]})
+    table.write({"id": [1], "value": ["b"]})
+    assert table.scan(where="value = 'a'").to_pylist() == []
+    assert db.sql("SELECT min(value) AS v, count(*) AS n FROM t").to_pylist() == [
+        {"v": "b", "n": 2}
+    ]

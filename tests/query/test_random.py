@@ -1,0 +1,73 @@
+"""Random queries on random tables give DuckDB's answers, however they are run."""
+
+import tempfile
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pystore as ps
+from pystore import native
+from tests.query import oracle
+from tests.query.generator import TYPES, QueryMaker, random_table
+
+QUERIES_PER_TABLE = 25
+
+
+@pytest.fixture(autouse=True)
+def restore_back_end():
+    before = native.active_back_end()
+    yield
+    native.use_back_end(before)
+
+
+def check_every_way(db, connection, text, params, ordered):
+    expected = oracle.answer(connection, text, params)
+    checked = None
+    for back_end in native.available_back_ends():
+        native.use_back_end(back_end)
+        for materialize in ("auto", "early", "late"):
+            result = db.sql(text, params, materialize=materialize)
+            got = result.to_arrow()
+            assert result.stats.engine == "native", f"{text}\n{result.explain()}"
+            if checked is None or not got.equals(checked):
+                about = f"{text} {params} on {back_end}, {materialize}"
+                oracle.assert_same(checked := got, expected, ordered, about)
+    assert result.count() == sum(map(len, result.batches())) == len(expected), text
+    assert result.explain()
+
+
+def compare(seed, index=None, **definition):
+    random = Random(seed)
+    with tempfile.TemporaryDirectory() as folder, ps.open(folder) as db:
+        indexes = index and dict.fromkeys(TYPES, index)
+        rows = random_table(random, db, indexes=indexes, **definition)
+        connection, maker = oracle.connect(t=rows), QueryMaker(random, rows)
+        for _ in range(QUERIES_PER_TABLE):
+            check_every_way(db, connection, *maker.query())
+
+
+seeds = given(seed=st.integers(0, 2**32))
+fewer = settings(max_examples=settings.default.max_examples // 5)
+
+
+@fewer
+@seeds
+def test_without_indexes(seed):
+    compare(seed)
+
+
+@pytest.mark.parametrize("index", ["bitmap", "bloom"])
+@fewer
+@seeds
+def test_with_every_index_opened(index, monkeypatch, seed):
+    # On tables this small the cost model would leave them all closed.
+    monkeypatch.setattr("pystore.query.cost._index_cost", lambda *_: -1.0)
+    compare(seed, index)
+
+
+@settings(max_examples=settings.default.max_examples // 10)
+@seeds
+def test_with_partitions(seed):
+    compare(seed, partition_by=[ps.Hash("word", 2), ps.Range("i8", [0]), ps.List("flag")])
