@@ -120,12 +120,13 @@ class Database:
         """The names of the tables, sorted."""
         return sorted(row.name for row in self._catalog.head().tables.values())
 
-    def drop_table(self, name: str) -> int:
+    def drop_table(self, name: str, *, unchanged: int | None = None) -> int:
         """Removes a table with its history, and returns the new version.
 
-        Reads that have begun finish unharmed.
+        Reads that have begun finish unharmed. With `unchanged`, it raises `ConflictError` instead
+        if the table's rows have changed since that version.
         """
-        version = self._catalog.drop_table(name)
+        version = self._catalog.drop_table(name, unchanged)
         with suppress(Error):  # the table is gone, and a later vacuum frees what this one cannot
             maintain.vacuum_dropped(self._catalog)
         return version

@@ -10,6 +10,7 @@ import pyarrow as pa
 from pystore import lookup, maintain, query, schema
 from pystore.catalog import Catalog, Change, Commit, TableState
 from pystore.errors import Error, QueryError
+from pystore.query.display import printable
 from pystore.schema import TableDefinition
 from pystore.write import Staging
 
@@ -224,7 +225,7 @@ class Table:
         for position, column in enumerate(columns[:_COLUMNS_SHOWN]):
             role = _role(state.definition, position)
             line = f"  {column.name}: {column.type}" + (f" ({role})" if role else "")
-            lines.append("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+            lines.append(printable(line))
         if len(columns) > _COLUMNS_SHOWN:
             lines.append(f"  and {len(columns) - _COLUMNS_SHOWN:,} more")
         return "\n".join(lines)

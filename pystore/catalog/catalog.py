@@ -4,7 +4,7 @@ import operator
 import os
 import sqlite3
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from io import FileIO
@@ -263,10 +263,12 @@ class Catalog:
         self._transact(write)
         return created[0] if created else None
 
-    def drop_table(self, name: str) -> int:
+    def drop_table(self, name: str, unchanged: int | None = None) -> int:
         row = find_table(self.head(), name)
 
         def write(state: TableState, connection: Connection, head: Head) -> _Outcome:
+            if unchanged is not None:
+                self._check_unchanged({row.id: _past(unchanged, head)}, head)
             version = head.version + 1
             records.write_drop(connection, state, version)
             head = Head.of(version, version, (t for t in head.tables.values() if t.id != row.id))
@@ -293,7 +295,10 @@ class Catalog:
             name = change.base.definition.name
             if find_table(head, name, change.base.id).version != change.base.version:
                 raise ConflictError(f"table {name!r} was written to while its lock was held")
-        for table_id, version in commit.unchanged.items():
+        self._check_unchanged(commit.unchanged, head)
+
+    def _check_unchanged(self, versions: Mapping[int, int], head: Head) -> None:
+        for table_id, version in versions.items():
             row = head.tables.get(table_id)
             if row is None:
                 raise ConflictError(f"a table that was to be unchanged since {version} was dropped")

@@ -20,6 +20,7 @@ class ColumnInfo:
     bytes: int
     """Its stored size, with its index and its dead rows."""
     index: str | None
+    aggregate: str | None
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class TableInfo:
     name: str
     model: str
     key: tuple[str, ...]
+    sequence: str | None
     version: int
     rows: int
     dead_rows: int
@@ -44,11 +46,13 @@ class TableInfo:
 def describe(state: TableState) -> TableInfo:
     """The state must be pinned."""
     definition, entries = state.definition, state.entries.values()
+    sequence = definition.sequence
     local_bytes = sum(entry.size for entry in entries if entry.tier == LOCAL)
     return TableInfo(
         name=definition.name,
         model=definition.model,
         key=tuple(definition.columns[position].name for position in definition.key),
+        sequence=None if sequence is None else definition.columns[sequence].name,
         version=state.stamp.changed,
         rows=state.live_rows,
         dead_rows=sum(entry.dead_rows for entry in state.segments),
@@ -69,4 +73,4 @@ def _describe_column(state: TableState, column: Column) -> ColumnInfo:
             rows_by_encoding.update(dict.fromkeys(summary.encodings, entry.rows))
             size += summary.size
     encodings = tuple(encoding for encoding, _ in rows_by_encoding.most_common())
-    return ColumnInfo(column.type, encodings, size, column.index)
+    return ColumnInfo(column.type, encodings, size, column.index, column.aggregate)
