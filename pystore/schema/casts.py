@@ -17,15 +17,12 @@ from pystore.schema.types import (
     is_list,
     is_number,
     is_string,
+    stored_type,
     value_type,
 )
 
 _Cast = Callable[[Array, pa.DataType], Array]
 _FAILURES = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
-_WITHOUT_VIEWS: dict[pa.DataType, ArrowType] = {
-    pa.string_view(): pa.large_string(),
-    pa.binary_view(): pa.large_binary(),
-}
 _DOUBLE_DIGITS = 15  # every decimal of this many digits is the shortest text of its double
 
 
@@ -37,7 +34,8 @@ def cast_exact(array: Array, type: pa.DataType) -> Array:
     array, target = unwrap(array), value_type(type)
     if pa.types.is_nested(target):
         return _cast_nested(array, target)
-    target = _WITHOUT_VIEWS.get(target, target)
+    if target in (pa.string_view(), pa.binary_view()):
+        target = stored_type(target)
     if array.type == target:
         return array
     if array.null_count == len(array):
