@@ -163,7 +163,7 @@ class ColumnSummary(NamedTuple):
     text_size: int  # decoded bytes of a TEXT column
     nulls: int
     distinct: int | None  # known for dictionary columns
-    minimum: Scalar  # None if all null; TEXT bounds may be cut to a 16-byte prefix
+    minimum: Scalar  # None if all null; TEXT bounds may be cut to a 15-byte prefix
     maximum: Scalar
     index: str | None
 

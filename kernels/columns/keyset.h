@@ -1,0 +1,47 @@
+/* A hash table that numbers distinct keys. It builds dictionaries and groups.
+ *
+ * Each key is a row of 64-bit words, followed by words that are the caller's. A text of up to 15
+ * bytes lies in its two words, so most keys hash and compare without following a pointer. */
+#pragma once
+
+#include "columns/vector.h"
+
+typedef struct {
+    int count;
+    const Form *forms;
+    const bool *nullable;
+    int *offsets;   /* of each key's first word */
+    int null_words; /* they come first, with a bit for each key */
+    int words;
+    bool has_text;
+} KeyShape;
+
+void key_shape_init(KeyShape *shape, Heap *heap, int count, const Form *forms, const bool *nullable);
+
+typedef struct {
+    const KeyShape *shape;
+    size_t stride;         /* words in a row */
+    const uint64_t *blank; /* a row whose caller's words a new key starts with */
+    Buffer rows;
+    uint32_t count;
+    uint64_t *slots; /* 32 bits of hash, then the key's number plus one */
+    unsigned slot_bits;
+    Arena texts;
+    uint64_t *probes;
+} KeySet;
+
+#define NO_KEY UINT32_MAX
+
+void keyset_init(KeySet *set, Heap *heap, const KeyShape *shape, size_t stride, const uint64_t *blank);
+
+INLINE uint64_t *keyset_row(const KeySet *set, size_t id) { return (uint64_t *)set->rows.bytes + id * set->stride; }
+
+/* Numbers the keys in the vectors, adding those that are new. With `subset`, only the keys at those
+ * `count` positions. */
+void keyset_insert(KeySet *set, const Vector *const *keys, const uint32_t *subset, size_t count, uint32_t *ids);
+
+/* Looks up at most a vector of rows of another set of the same shape; NO_KEY if absent. */
+void keyset_find(const KeySet *set, const KeySet *other, size_t first, size_t count, uint32_t *ids);
+
+/* One key of the given rows. Texts point into the set. */
+void keyset_load(const KeySet *set, int key, const Rows *rows, Vector *out);

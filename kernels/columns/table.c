@@ -1,0 +1,138 @@
+#include "columns/table.h"
+
+void table_init(Table *table, Heap *heap, int columns, const Layout *layouts, bool padded) {
+    *table = (Table){.columns = columns, .layouts = layouts, .chunks = {heap}, .starts = {heap},
+                     .guide = {heap}, .has_nulls = NEW(heap, bool, columns), .padded = padded};
+    PUSH(&table->starts, uint32_t);
+}
+
+void table_add(Table *table, size_t rows, const Chunk *chunks) {
+    if (!rows) return;
+    if (rows > UINT32_MAX - VECTOR_ROWS - table->rows) fail(FAIL_LIMIT, "more than 4 billion rows in memory at once");
+    buffer_append(&table->chunks, chunks, table->columns * sizeof(Chunk));
+    *PUSH(&table->starts, uint32_t) = table->rows += rows;
+    while (table->guide.size / 4 < divide_up(table->rows, VECTOR_ROWS)) *PUSH(&table->guide, uint32_t) = table->chunk_count;
+    table->chunk_count++;
+    for (int column = 0; column < table->columns; column++) table->has_nulls[column] |= chunks[column].validity != NULL;
+}
+
+Span layout_span(Layout layout) {
+    if (layout.kind != KIND_INTEGER || layout.bytes == 16) return EVERY_NUMBER;
+    int128 values = (int128)1 << (layout.bytes ? layout.bytes * 8 : 1);
+    return layout.is_signed ? (Span){-values / 2, values / 2 - 1} : (Span){0, values - 1};
+}
+
+Layout form_layout(Form form) {
+    Kind kind = form == FORM_FLOAT ? KIND_FLOAT : form == FORM_TEXT ? KIND_TEXT : KIND_INTEGER;
+    return (Layout){kind, form == FORM_WIDE ? 16 : 8, true};
+}
+
+/* The chunk that holds `row`, which becomes a position in its buffers. */
+INLINE const Chunk *locate(const Table *table, int column, size_t *row, size_t *left) {
+    const uint32_t *starts = (const uint32_t *)table->starts.bytes;
+    size_t at = ((const uint32_t *)table->guide.bytes)[*row / VECTOR_ROWS];
+    while (starts[at + 1] <= *row) at++;
+    const Chunk *chunk = table_chunk(table, at) + column;
+    *left = starts[at + 1] - *row;
+    *row += chunk->offset - starts[at];
+    return chunk;
+}
+
+INLINE void load_value(Layout layout, const Chunk *chunk, size_t at, Vector *restrict out, size_t i) {
+    const uint8_t *value = chunk->values + at * layout.bytes;
+    if (layout.kind == KIND_TEXT) {
+        size_t start = layout.bytes == 4 ? load_32(value) : load_64(value);
+        size_t stop = layout.bytes == 4 ? load_32(value + 4) : load_64(value + 8);
+        out->text[i] = (Text){chunk->text + start, stop - start};
+    } else if (layout.kind == KIND_FLOAT && layout.bytes == 4) {
+        float single;
+        memcpy(&single, value, 4);
+        out->real[i] = single;
+    } else if (layout.bytes == 16) {
+        memcpy(&out->wide[i], value, 16);
+    } else if (layout.bytes == 8) {
+        if (layout.is_signed) out->narrow[i] = load_64(value);
+        else out->wide[i] = load_64(value);
+    } else if (layout.bytes == 4) {
+        out->narrow[i] = layout.is_signed ? (int64_t)(int32_t)load_32(value) : (int64_t)load_32(value);
+    } else if (layout.bytes == 2) {
+        uint16_t bits;
+        memcpy(&bits, value, 2);
+        out->narrow[i] = layout.is_signed ? (int16_t)bits : bits;
+    } else if (layout.bytes == 1) {
+        out->narrow[i] = layout.is_signed ? (int8_t)*value : *value;
+    } else {
+        out->narrow[i] = bit_at(chunk->values, at);
+    }
+}
+
+INLINE void load_as(Layout layout, const Table *table, int column, Rows rows, Vector *restrict out) {
+    size_t left;
+    if (rows.index && table->chunk_count == 1) {
+        Chunk chunk = table_chunk(table, 0)[column];
+        for (size_t i = 0; i < rows.count; i++) load_value(layout, &chunk, rows.index[i] + chunk.offset, out, i);
+    } else if (rows.index) {
+        for (size_t i = 0; i < rows.count; i++) {
+            size_t at = rows.index[i];
+            const Chunk *chunk = locate(table, column, &at, &left);
+            load_value(layout, chunk, at, out, i);
+        }
+    } else {
+        for (size_t done = 0; done < rows.count; done += left) {
+            size_t at = rows.start + done;
+            Chunk chunk = *locate(table, column, &at, &left);
+            left = MIN(left, rows.count - done);
+            for (size_t i = 0; i < left; i++) load_value(layout, &chunk, at + i, out, done + i);
+        }
+    }
+}
+
+static void load_flags(const Table *table, int column, Rows rows, uint8_t *flags) {
+    for (size_t done = 0, left; done < rows.count; done += left) {
+        size_t at = row_at(&rows, done);
+        const Chunk *chunk = locate(table, column, &at, &left);
+        left = rows.index ? 1 : MIN(left, rows.count - done);
+        if (rows.index) flags[done] = chunk->validity && !bit_at(chunk->validity, at);
+        else if (chunk->validity) flags_from_validity(chunk->validity, at, left, flags + done);
+        else memset(flags + done, 0, left);
+    }
+}
+
+void table_load(const Table *table, int column, const Rows *rows, Vector *out) {
+    Layout layout = table->layouts[column];
+#define LOAD(KIND, BYTES, SIGNED)                                                     \
+    if (layout.kind == KIND && layout.bytes == BYTES && layout.is_signed == SIGNED)   \
+    load_as((Layout){KIND, BYTES, SIGNED}, table, column, *rows, out)
+    LOAD(KIND_INTEGER, 8, true);
+    else LOAD(KIND_INTEGER, 4, true);
+    else LOAD(KIND_TEXT, 4, true);
+    else LOAD(KIND_TEXT, 8, true);
+    else LOAD(KIND_FLOAT, 8, true);
+    else LOAD(KIND_FLOAT, 4, true);
+    else LOAD(KIND_INTEGER, 16, true);
+    else LOAD(KIND_INTEGER, 2, true);
+    else LOAD(KIND_INTEGER, 1, true);
+    else LOAD(KIND_INTEGER, 8, false);
+    else LOAD(KIND_INTEGER, 4, false);
+    else LOAD(KIND_INTEGER, 2, false);
+    else LOAD(KIND_INTEGER, 1, false);
+    else LOAD(KIND_INTEGER, 0, false);
+#undef LOAD
+    out->form = form_of(layout.kind, layout_span(layout));
+    out->padded = table->padded;
+    out->flagged = table->has_nulls[column];
+    if (!out->flagged) return;
+    load_flags(table, column, *rows, out->flags);
+    /* Arrow lets a null slot hold anything. */
+    for (size_t i = 0; i < rows->count; i++) {
+        if (!out->flags[i]) continue;
+        if (out->form == FORM_TEXT) out->text[i].size = 0;
+        else if (out->form == FORM_WIDE) out->wide[i] = 0;
+        else out->narrow[i] = 0;
+    }
+}
+
+Value table_value(const Table *table, int column, uint32_t row, Vector *spare) {
+    table_load(table, column, &(Rows){.start = row, .count = 1}, spare);
+    return vector_value(spare, 0);
+}

@@ -1,0 +1,51 @@
+/* Rows in memory, in Arrow's layout: what is written, sorted and returned. */
+#pragma once
+
+#include "columns/vector.h"
+
+typedef struct {
+    Kind kind;
+    unsigned bytes; /* of a value, or of a text's offset; 0 for one bit */
+    bool is_signed;
+} Layout;
+
+typedef struct {
+    const uint8_t *validity; /* NULL without nulls */
+    const uint8_t *values;   /* or offsets */
+    const uint8_t *text;
+    size_t offset, nulls;
+} Chunk;
+
+/* Every column is cut into chunks at the same rows. */
+typedef struct {
+    int columns;
+    const Layout *layouts;
+    uint32_t rows, chunk_count;
+    Buffer chunks; /* Chunk[chunk_count][columns] */
+    Buffer starts; /* uint32_t[chunk_count + 1] */
+    Buffer guide;  /* for each 1,024 rows, the chunk that has the first of them */
+    bool *has_nulls;
+    bool padded; /* the buffers are heap blocks, with SLACK */
+} Table;
+
+void table_init(Table *table, Heap *heap, int columns, const Layout *layouts, bool padded);
+/* Empty chunks are dropped. */
+void table_add(Table *table, size_t rows, const Chunk *chunks);
+
+INLINE const Chunk *table_chunk(const Table *table, size_t chunk) {
+    return (const Chunk *)table->chunks.bytes + chunk * table->columns;
+}
+
+INLINE uint32_t chunk_rows(const Table *table, size_t chunk) {
+    const uint32_t *starts = (const uint32_t *)table->starts.bytes;
+    return starts[chunk + 1] - starts[chunk];
+}
+
+/* Rows may come in any order. */
+void table_load(const Table *table, int column, const Rows *rows, Vector *out);
+Value table_value(const Table *table, int column, uint32_t row, Vector *spare);
+
+/* Every number that the layout can hold. */
+Span layout_span(Layout layout);
+/* The layout that holds a form's values. */
+Layout form_layout(Form form);

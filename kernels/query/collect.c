@@ -1,0 +1,204 @@
+#include "query/collect.h"
+
+#include <stdlib.h>
+
+#include "runtime/pool.h"
+
+enum { TAKE_TASK_ROWS = 1 << 15, DECODING_ROOM = 64 << 10 };
+
+/* Where gathering and decoding cost the same, for rows taken by address. */
+static const double TAKE_GATHER_BELOW = 0.2;
+
+typedef struct {
+    size_t task, sequence, rows;
+    Chunk *chunks;
+} Piece;
+
+void collector_init(Collector *collector, Projection projection, Evaluator *evaluator) {
+    Heap *heap = evaluator->heap;
+    *collector = (Collector){projection, evaluator, ALLOC(heap, Builder, projection.count), .growth = 1, .pieces = {heap}};
+    for (int i = 0; i < projection.count; i++) builder_init(&collector->builders[i], heap, projection.layouts[i]);
+}
+
+size_t collector_seal(Collector *collector) {
+    if (!collector->rows) return 0;
+    size_t bytes = 0, sequence = collector->pieces.size;
+    Chunk *chunks = ALLOC(collector->evaluator->heap, Chunk, collector->projection.count);
+    for (int i = 0; i < collector->projection.count; i++) {
+        bytes += collector->builders[i].values.size + collector->builders[i].text.size;
+        chunks[i] = builder_finish(&collector->builders[i]);
+    }
+    *PUSH(&collector->pieces, Piece) = (Piece){collector->evaluator->task, sequence, collector->rows, chunks};
+    collector->rows = 0;
+    return bytes;
+}
+
+/* The FSST column that output `i` is, which decodes straight into its builder. */
+static const Column *compressed_column(const Collector *collector, int i) {
+    const Node *node = &collector->projection.program->nodes[collector->projection.nodes[i]];
+    const Column *column = node->op == OP_COLUMN ? part_column(collector->evaluator->part, node->field) : NULL;
+    return column && column->entry->mapping == MAPPING_FSST ? column : NULL;
+}
+
+/* Whether the batch's texts fit 32-bit offsets after those already collected. */
+static bool texts_fit(Collector *collector) {
+    Evaluator *evaluator = collector->evaluator;
+    for (int i = 0; i < collector->projection.count; i++) {
+        const Builder *builder = &collector->builders[i];
+        if (builder->layout.kind != KIND_TEXT || builder->layout.bytes == 8) continue;
+        const Column *column = compressed_column(collector, i);
+        size_t more = column ? column->entry->text_size * (collector->last_part != evaluator->part)
+                             : texts_size(evaluate(evaluator, collector->projection.nodes[i]), evaluator->rows.count);
+        if (builder->text.size + more > MOST_TEXT_BYTES) return false;
+    }
+    return true;
+}
+
+/* Grows a builder to its expected final size at once, since each doubling would copy it. */
+static void expect_growth(const Collector *collector, Builder *builder, size_t count) {
+    if (collector->growth <= 1 || !builder->rows) return;
+    size_t batch_text = builder->text.size / builder->rows * count;
+    if (builder->values.capacity - builder->values.size > count * builder->layout.bytes &&
+        (!batch_text || builder->text.capacity - builder->text.size > 2 * batch_text + DECODING_ROOM))
+        return;
+    double more = (builder->rows + count) * collector->growth * 1.05 - builder->rows;
+    builder_expect(builder, more, batch_text ? MIN(more * builder->text.size / builder->rows, MOST_TEXT_BYTES) + 3 * batch_text + DECODING_ROOM : 0);
+}
+
+static void add_halves(Collector *collector, const Rows *rows) {
+    uint32_t listed[VECTOR_ROWS], half = rows->count / 2;
+    if (!half) fail(FAIL_LIMIT, "a value is longer than 2 GiB");
+    for (size_t i = 0; i < rows->count; i++) listed[i] = row_at(rows, i);
+    collector_add(collector, &(Rows){listed, 0, half});
+    collector_add(collector, &(Rows){listed + half, 0, rows->count - half});
+}
+
+void collector_add(Collector *collector, const Rows *rows) {
+    Evaluator *evaluator = collector->evaluator;
+    evaluator_begin(evaluator, rows);
+    while (!texts_fit(collector)) {
+        if (!collector->rows) return add_halves(collector, rows);
+        collector_seal(collector);
+    }
+    for (int i = 0; i < collector->projection.count; i++) {
+        Builder *builder = &collector->builders[i];
+        int node = collector->projection.nodes[i];
+        const Column *column = compressed_column(collector, i);
+        expect_growth(collector, builder, rows->count);
+        if (column) column_append_decoded(column, rows, &evaluator->accesses[evaluator->program->nodes[node].field], evaluator_spare(evaluator, 0), builder);
+        else builder_append(builder, evaluate(evaluator, node), rows->count);
+    }
+    collector->rows += rows->count;
+    collector->last_part = evaluator->part;
+}
+
+static void collector_add_nulls(Collector *collector, size_t count) {
+    Vector *nulls = evaluator_spare(collector->evaluator, 0);
+    for (int i = 0; i < collector->projection.count; i++) {
+        vector_fill(nulls, collector->projection.layouts[i].kind, &(Value){.null = true}, count);
+        builder_append(&collector->builders[i], nulls, count);
+    }
+    collector->rows += count;
+}
+
+static int by_task(const void *left, const void *right) {
+    const Piece *a = left, *b = right;
+    return a->task != b->task ? (a->task > b->task) - (a->task < b->task) : (a->sequence > b->sequence) - (a->sequence < b->sequence);
+}
+
+void collectors_drain(Collector *const *collectors, size_t count, Table *table) {
+    Buffer all = {scratch_heap()};
+    for (size_t i = 0; i < count; i++) {
+        buffer_append(&all, collectors[i]->pieces.bytes, collectors[i]->pieces.size);
+        collectors[i]->pieces.size = 0;
+    }
+    Piece *pieces = (Piece *)all.bytes;
+    if (pieces) qsort(pieces, all.size / sizeof(Piece), sizeof(Piece), by_task);
+    for (size_t i = 0; i < all.size / sizeof(Piece); i++) {
+        table_add(table, pieces[i].rows, pieces[i].chunks);
+        heap_free(pieces[i].chunks);
+    }
+    heap_free(all.bytes);
+}
+
+/* Rows of segments ascend within each run of one position. Without `positions` there is one part. */
+typedef struct {
+    const Source *source;
+    const int32_t *positions;
+    const uint32_t *rows;
+    size_t count;
+    Collector **collectors;
+} Take;
+
+static void take_task(void *context, int worker, size_t task) {
+    const Take *take = context;
+    Collector *collector = take->collectors[worker];
+    size_t start = task * TAKE_TASK_ROWS, stop = MIN(start + TAKE_TASK_ROWS, take->count);
+    collector->evaluator->task = task;
+    for (size_t at = start; at < stop;) {
+        Rows rows = rows_from(take->rows, at, stop);
+        int32_t position = take->positions ? take->positions[at] : 0;
+        for (size_t i = 1; take->positions && i < rows.count; i++)
+            if (take->positions[at + i] != position) rows.count = i;
+        at += rows.count;
+        if (position < 0) {
+            collector_add_nulls(collector, rows.count);
+            continue;
+        }
+        const Part *part = &take->source->parts[position];
+        if (part != collector->evaluator->part) evaluator_bind(collector->evaluator, part);
+        collector->growth = (double)(stop - start) / (at - start);
+        collector->last_part = NULL; /* a row may be taken any number of times */
+        collector_add(collector, &rows);
+    }
+    collector_seal(collector);
+}
+
+static void take_in_order(Heap *heap, Take *take, Projection projection, int threads, Table *out) {
+    size_t tasks = divide_up(take->count, TAKE_TASK_ROWS);
+    threads = MIN((size_t)threads, tasks);
+    take->collectors = ALLOC(heap, Collector *, threads);
+    for (int i = 0; i < threads; i++) {
+        Heap *own = heap_child(heap);
+        Access *accesses = NEW(own, Access, take->source->field_count);
+        for (int field = 0; field < take->source->field_count; field++) accesses[field].gather_below = TAKE_GATHER_BELOW;
+        Evaluator *evaluator = ALLOC(own, Evaluator, 1);
+        evaluator_init(evaluator, own, projection.program, accesses);
+        collector_init(take->collectors[i] = ALLOC(own, Collector, 1), projection, evaluator);
+    }
+    parallel_for(threads, tasks, take_task, take);
+    table_init(out, heap, projection.count, projection.layouts, true);
+    collectors_drain(take->collectors, threads, out);
+}
+
+void take_rows(Heap *heap, const Table *table, int columns, const uint32_t *rows, size_t count, int threads, Table *out) {
+    Program program = {columns, NEW(heap, Node, columns)};
+    int *nodes = ALLOC(heap, int, columns);
+    for (int i = 0; i < columns; i++) program.nodes[nodes[i] = i] = (Node){OP_COLUMN, table->layouts[i].kind, .field = i};
+    Part part = table_part(table);
+    Source source = {1, &part, columns};
+    take_in_order(heap, &(Take){&source, NULL, rows, count}, (Projection){&program, columns, nodes, table->layouts}, threads, out);
+}
+
+void take_addresses(Heap *heap, const Source *source, Projection projection, const int32_t *positions,
+                    const uint32_t *rows, size_t count, int threads, Table *out) {
+    static const Layout layouts[] = {{KIND_INTEGER, 4, true}, {KIND_INTEGER, 4, false}};
+    Table addresses, stored;
+    table_init(&addresses, heap, 2, layouts, false);
+    table_add(&addresses, count, (Chunk[]){{.values = (const uint8_t *)positions}, {.values = (const uint8_t *)rows}});
+    uint32_t *order = ALLOC(heap, uint32_t, count);
+    if (!sort_rows(&addresses, ascending_keys(2), 2, threads, order)) {
+        take_in_order(heap, &(Take){source, positions, rows, count}, projection, threads, out);
+        return;
+    }
+    /* Segments are read in stored order, and the result is then put in the order asked. */
+    int32_t *sorted_positions = ALLOC(heap, int32_t, count);
+    uint32_t *sorted_rows = ALLOC(heap, uint32_t, count), *places = ALLOC(heap, uint32_t, count);
+    for (size_t i = 0; i < count; i++) {
+        sorted_positions[i] = positions[order[i]];
+        sorted_rows[i] = rows[order[i]];
+        places[order[i]] = i;
+    }
+    take_in_order(heap, &(Take){source, sorted_positions, sorted_rows, count}, projection, threads, &stored);
+    take_rows(heap, &stored, stored.columns, places, count, threads, out);
+}

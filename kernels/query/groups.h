@@ -1,0 +1,37 @@
+/* GROUP BY: each worker aggregates its own rows, and the groups are then merged where they lie. */
+#pragma once
+
+#include "query/grouper.h"
+#include "query/states.h"
+
+typedef struct {
+    Evaluator *evaluator; /* NULL until the worker has a task */
+    Grouper *groupers;    /* in the order of `Groups.keys` */
+    Arena texts;
+} GroupWorker;
+
+typedef struct {
+    const Grouping *grouping;
+    /* First the groups' keys. Then, for each argument of a distinct aggregate, the keys and it. */
+    int table_count;
+    GroupKeys *keys;
+    States states;
+    int worker_count;
+    GroupWorker *workers;
+} Groups;
+
+/* `parts` ends with NULL, and `rows` of their rows will be read. */
+void groups_init(Groups *groups, Heap *heap, const Grouping *grouping, const Part *const *parts, size_t rows, int workers);
+void groups_start_worker(Groups *groups, int worker, Evaluator *evaluator);
+/* Once the worker's evaluator is bound to a new part. */
+void groups_bind(Groups *groups, int worker);
+void groups_add(Groups *groups, int worker, const Rows *rows);
+
+/* Shortcuts where there are no keys. */
+INLINE bool groups_only_count(const Groups *groups) { return !groups->grouping->key_count && states_only_count(&groups->states); }
+void groups_add_count(Groups *groups, int worker, size_t rows);
+/* Adds every row of a part from its directory. False if it must be read instead. */
+bool groups_add_summary(Groups *groups, int worker, const Part *part);
+
+/* The finished groups, whose fields are the keys and then the aggregates. */
+Source groups_finish(Groups *groups, Heap *heap);

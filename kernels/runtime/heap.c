@@ -1,0 +1,166 @@
+#define _DEFAULT_SOURCE
+#include "runtime/heap.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "runtime/guard.h"
+
+enum {
+    HEADER = 64,
+    HUGE_PAGE = 2 << 20,
+    /* Fresh pages cost more than most queries' work on them, so freed mappings are kept. */
+    KEPT_BYTES = 64 << 20,
+    SIZE_CLASSES = 4 * 64,
+};
+
+#ifdef __SANITIZE_ADDRESS__
+#define MAPPED_FROM SIZE_MAX /* the sanitizer sees only what malloc gives */
+#else
+#define MAPPED_FROM ((size_t)64 << 10)
+#endif
+
+typedef struct Block {
+    struct Block *next, **link;
+    Budget *budget;
+    size_t size; /* header and slack included */
+} Block;
+
+static pthread_mutex_t kept_lock = PTHREAD_MUTEX_INITIALIZER;
+static Block *kept[SIZE_CLASSES];
+static size_t kept_bytes;
+
+static void lock_kept(void) { pthread_mutex_lock(&kept_lock); }
+static void unlock_kept(void) { pthread_mutex_unlock(&kept_lock); }
+
+__attribute__((constructor)) static void survive_fork(void) {
+    pthread_atfork(lock_kept, unlock_kept, unlock_kept);
+}
+
+/* There are four sizes to each doubling. */
+static size_t class_step(size_t size) { return (size_t)1 << (bit_width(size) - 3); }
+static size_t size_class(size_t size) { return 4 * (bit_width(size) - 1) + size / class_step(size) % 4; }
+
+static Block *map_block(size_t size) {
+    lock_kept();
+    Block *block = kept[size_class(size)];
+    if (block) {
+        kept[size_class(size)] = block->next;
+        kept_bytes -= size;
+    }
+    unlock_kept();
+    if (block) return block;
+
+    size_t spare = size >= HUGE_PAGE ? HUGE_PAGE : 0;
+    uint8_t *mapped = mmap(NULL, size + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    if (mapped == MAP_FAILED) return NULL;
+    if (!spare) return (Block *)mapped;
+    size_t before = round_up((size_t)mapped, HUGE_PAGE) - (size_t)mapped;
+    if (before) munmap(mapped, before);
+    munmap(mapped + before + size, spare - before);
+#ifdef MADV_HUGEPAGE
+    madvise(mapped + before, size, MADV_HUGEPAGE);
+#endif
+    return (Block *)(mapped + before);
+}
+
+static void unmap_block(Block *block) {
+    size_t size = block->size;
+    lock_kept();
+    bool keep = kept_bytes + size <= KEPT_BYTES;
+    if (keep) {
+        block->next = kept[size_class(size)];
+        kept[size_class(size)] = block;
+        kept_bytes += size;
+    }
+    unlock_kept();
+    if (!keep) munmap(block, size);
+}
+
+static void attach(Heap *heap, Block *block, Budget *budget) {
+    block->budget = budget;
+    block->next = heap->blocks;
+    block->link = &heap->blocks;
+    if (block->next) block->next->link = &block->next;
+    heap->blocks = block;
+}
+
+static void detach(Block *block) {
+    *block->link = block->next;
+    if (block->next) block->next->link = block->link;
+    if (block->budget) __atomic_fetch_sub(&block->budget->used, block->size, __ATOMIC_RELAXED);
+}
+
+static Block *block_of(void *bytes) { return (Block *)((uint8_t *)bytes - HEADER); }
+
+void budget_require(const Budget *budget, size_t more) {
+    if (__atomic_load_n(&budget->used, __ATOMIC_RELAXED) + more > budget->limit)
+        fail(FAIL_MEMORY_LIMIT, "the query needs more than memory_limit (%zu bytes)", budget->limit);
+}
+
+void *heap_alloc(Heap *heap, size_t size) {
+    size += HEADER + SLACK;
+    if (size >= MAPPED_FROM) size = round_up(size, class_step(size));
+    Budget *budget = heap->budget;
+    if (budget) {
+        budget_require(budget, size);
+        __atomic_add_fetch(&budget->used, size, __ATOMIC_RELAXED);
+    }
+    Block *block = size >= MAPPED_FROM ? map_block(size) : malloc(size);
+    if (!block) fail(FAIL_NO_MEMORY, "the system refused %zu bytes of memory", size);
+    block->size = size;
+    attach(heap, block, budget);
+    return (uint8_t *)block + HEADER;
+}
+
+void *heap_zeroed(Heap *heap, size_t size) { return memset(heap_alloc(heap, size), 0, size); }
+
+void *heap_copy(Heap *heap, const void *bytes, size_t size) {
+    void *copy = heap_alloc(heap, size);
+    return size ? memcpy(copy, bytes, size) : copy;
+}
+
+void heap_free(void *bytes) {
+    if (!bytes) return;
+    Block *block = block_of(bytes);
+    detach(block);
+    if (block->size >= MAPPED_FROM) unmap_block(block);
+    else free(block);
+}
+
+Heap *heap_child(Heap *parent) {
+    Heap *child = NEW(parent, Heap, 1);
+    *child = (Heap){.budget = parent->budget, .sibling = parent->child};
+    return parent->child = child;
+}
+
+void heap_release(Heap *heap) {
+    for (; heap->child; heap->child = heap->child->sibling) heap_release(heap->child);
+    while (heap->blocks) heap_free((uint8_t *)heap->blocks + HEADER);
+}
+
+void heap_adopt(Heap *heap, void *bytes) {
+    if (!bytes) return;
+    detach(block_of(bytes));
+    attach(heap, block_of(bytes), NULL);
+}
+
+void buffer_grow(Buffer *buffer, size_t capacity) {
+    uint8_t *bytes = heap_alloc(buffer->heap, MAX(capacity, buffer->capacity * 2));
+    if (buffer->size) memcpy(bytes, buffer->bytes, buffer->size);
+    heap_free(buffer->bytes);
+    buffer->bytes = bytes;
+    buffer->capacity = block_of(bytes)->size - HEADER - SLACK;
+}
+
+uint8_t *arena_alloc(Arena *arena, size_t size) {
+    if (size > arena->left || !arena->next) {
+        arena->grown = MIN(MAX(arena->grown * 2, 4096), 4 << 20);
+        arena->left = MAX(size, arena->grown - HEADER - SLACK);
+        arena->next = heap_alloc(arena->heap, arena->left);
+    }
+    arena->left -= size;
+    arena->next += size;
+    return arena->next - size;
+}

@@ -1,0 +1,229 @@
+#include "segment/column.h"
+
+#include "segment/floats.h"
+#include "segment/fsst.h"
+#include "simd/simd.h"
+
+typedef enum { LOAD_NARROW, LOAD_WIDE, LOAD_TEXTS } Load;
+
+INLINE void load_pages(const Column *column, const Rows *rows, Access *access, Load load, void *out, Vector *flagged) {
+    flagged->flagged = false;
+    for (size_t at = 0; at < rows->count;) {
+        Rows piece = *rows;
+        if (rows->index) piece = (Rows){rows->index + at, 0, rows_within(rows->index + at, rows->count - at, PAGE_ROWS)};
+        Page page;
+        column_page(column, row_at(&piece, 0) / PAGE_ROWS, &page);
+        if (load == LOAD_NARROW) page_load(&page, &piece, access, (int64_t *)out + at);
+        else if (load == LOAD_WIDE) page_load_wide(&page, &piece, access, (int128 *)out + at);
+        else page_load_texts(&page, &piece, access, (Text *)out + at);
+        if (page.entry->nulls) page_load_flags(&page, &piece, vector_flags(flagged) + at);
+        at += piece.count;
+    }
+}
+
+void column_load_stored(const Column *column, const Rows *rows, Access *access, Vector *out) {
+    out->form = form_of(KIND_INTEGER, column->entry->stored);
+    if (out->form == FORM_NARROW) load_pages(column, rows, access, LOAD_NARROW, out->narrow, out);
+    else load_pages(column, rows, access, LOAD_WIDE, out->wide, out);
+}
+
+void column_load_codes(const Column *column, const Rows *rows, Access *access, Vector *out) {
+    column_load_stored(column, rows, access, out);
+    int64_t null_entry = column->entry->entries;
+    if (out->flagged)
+        for (size_t i = 0, count = rows->count; i < count; i++) out->narrow[i] = out->flags[i] ? null_entry : out->narrow[i];
+    out->flagged = false;
+}
+
+void column_load_stored_texts(const Column *column, const Rows *rows, Access *access, Vector *out) {
+    load_pages(column, rows, access, LOAD_TEXTS, out->text, out);
+    out->form = FORM_TEXT;
+    out->padded = true;
+}
+
+INLINE Text text_entry(const uint32_t *offsets, size_t entry) {
+    return (Text){(const uint8_t *)offsets + offsets[entry], offsets[entry + 1] - offsets[entry]};
+}
+
+INLINE void decode_alp_as(uint8_t alp, double scale, const int64_t *stored, size_t count, double *restrict out) {
+    for (size_t i = 0; i < count; i++) out[i] = alp_value(stored[i], alp, scale);
+}
+
+static void decode_alp(const Column *column, const int64_t *stored, size_t count, double *out) {
+    const ColumnEntry *entry = column->entry;
+    double scale = alp_scale(entry->alp);
+    switch (entry->alp & (ALP_MULTIPLY | ALP_SINGLE)) {
+    case 0: decode_alp_as(0, scale, stored, count, out); break;
+    case ALP_MULTIPLY: decode_alp_as(ALP_MULTIPLY, scale, stored, count, out); break;
+    default: decode_alp_as(entry->alp, scale, stored, count, out);
+    }
+    if (!entry->entries) return;
+    const double *exceptions = column_lookup_table(column);
+    for (size_t i = 0; i < count; i++)
+        if (UNLIKELY(stored[i] >= entry->first_entry)) out[i] = exceptions[stored[i] - entry->first_entry];
+}
+
+/* Turns stored integers into numbers of 8 bytes. */
+static void decode_numbers(const Column *column, const int64_t *stored, size_t count, void *out) {
+    double *restrict real = out;
+    switch (column->entry->mapping) {
+    case MAPPING_DICTIONARY: simd->decode_entries(column_lookup_table(column), stored, count, out); break;
+    case MAPPING_ALP: decode_alp(column, stored, count, out); break;
+    case MAPPING_DOUBLE_BITS: for (size_t i = 0; i < count; i++) real[i] = double_of_stored(stored[i]); break;
+    default: for (size_t i = 0; i < count; i++) real[i] = single_of_stored(stored[i]);
+    }
+}
+
+static void decode_stored(const Column *column, const int64_t *stored, size_t count, Vector *out) {
+    out->form = form_of(column->entry->kind, (Span){0, 0});
+    out->padded = true;
+    if (out->form != FORM_TEXT) {
+        decode_numbers(column, stored, count, out->narrow);
+        return;
+    }
+    const uint32_t *offsets = column_lookup_table(column);
+    for (size_t i = 0; i < count; i++) out->text[i] = text_entry(offsets, stored[i]);
+}
+
+void column_load(const Column *column, const Rows *rows, Access *access, Vector *out) {
+    const ColumnEntry *entry = column->entry;
+    int64_t numbers[VECTOR_ROWS];
+    if (stores_texts(entry)) {
+        column_load_stored_texts(column, rows, access, out);
+        if (entry->mapping != MAPPING_FSST) return;
+        out->bytes.size = 0;
+        fsst_decode(column_lookup_table(column), out->text, rows->count, &out->bytes, numbers);
+        for (size_t i = 0, start = 0; i < rows->count; start = numbers[i++])
+            out->text[i] = (Text){out->bytes.bytes + start, numbers[i] - start};
+    } else if (entry->mapping == MAPPING_NONE) {
+        column_load_stored(column, rows, access, out);
+    } else {
+        load_pages(column, rows, access, LOAD_NARROW, numbers, out);
+        decode_stored(column, numbers, rows->count, out);
+        /* A null's code is its neighbour's, whose text would otherwise be copied for it. */
+        if (out->flagged && out->form == FORM_TEXT)
+            for (size_t i = 0; i < rows->count; i++) out->text[i].size &= (size_t)out->flags[i] - 1;
+    }
+}
+
+void column_append_decoded(const Column *column, const Rows *rows, Access *access, Vector *spare, Builder *builder) {
+    int64_t ends[VECTOR_ROWS + SLACK / 8];
+    column_load_stored_texts(column, rows, access, spare);
+    fsst_decode(column_lookup_table(column), spare->text, rows->count, &builder->text, ends);
+    builder_append_ends(builder, ends, spare->flagged ? spare->flags : NULL, rows->count);
+}
+
+void column_load_entries(const Column *column, const Rows *entries, Vector *out) {
+    int64_t stored[VECTOR_ROWS];
+    out->flagged = false;
+    for (size_t i = 0; i < entries->count; i++) {
+        out->flagged |= out->flags[i] = row_at(entries, i) == column->entry->entries;
+        stored[i] = row_at(entries, i) - out->flags[i];
+    }
+    decode_stored(column, stored, entries->count, out);
+}
+
+Value column_stored_value(const Column *column, int128 stored) {
+    const ColumnEntry *entry = column->entry;
+    if (entry->mapping == MAPPING_NONE) return integer_value(stored);
+    if (entry->kind == KIND_TEXT) return text_value(text_entry(column_lookup_table(column), stored));
+    union {
+        int64_t integer;
+        double real;
+    } decoded;
+    decode_numbers(column, &(int64_t){stored}, 1, &decoded);
+    return entry->kind == KIND_FLOAT ? float_value(decoded.real) : integer_value(decoded.integer);
+}
+
+/* The first of the stored integers in `within` whose value is not below `bound`, or is above it. */
+static int128 first_stored(const Column *column, Span within, const Value *bound, bool after) {
+    int128 low = within.least, high = within.greatest + 1;
+    if (column->entry->mapping == MAPPING_NONE) return bound->number >= high ? high : MAX(bound->number + after, low);
+    while (low < high) {
+        int128 middle = low + (high - low) / 2;
+        Value value = column_stored_value(column, middle);
+        if (value_compare(&value, bound) < after) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
+void spans_append(Buffer *spans, Span span) {
+    Span *last = spans->size ? (Span *)(spans->bytes + spans->size) - 1 : NULL;
+    if (last && last->greatest + 1 == span.least) last->greatest = span.greatest;
+    else buffer_append(spans, &span, sizeof span);
+}
+
+static void append_stored_spans(const Column *column, const Intervals *set, Span within, Buffer *spans) {
+    Span bounds = column->entry->bounds;
+    for (size_t i = intervals_reaching(set, bounds.least); i < set->count && set->spans[i].least <= bounds.greatest; i++) {
+        const TextRange *range = set->texts ? &set->texts[i] : NULL;
+        Value start = range ? text_value(range->start) : integer_value(set->spans[i].least);
+        Value end = range ? text_value(range->stop) : integer_value(set->spans[i].greatest);
+        within.least = first_stored(column, within, &start, false);
+        int128 stop = range && range->endless ? within.greatest + 1 : first_stored(column, within, &end, !range);
+        if (within.least < stop) spans_append(spans, (Span){within.least, stop - 1});
+    }
+}
+
+void column_stored_spans(const Column *column, const Intervals *set, Buffer *spans) {
+    const ColumnEntry *entry = column->entry;
+    if (stored_in_order(entry)) {
+        append_stored_spans(column, set, entry->stored, spans);
+        return;
+    }
+    append_stored_spans(column, set, (Span){entry->stored.least, (int128)entry->first_entry - 1}, spans);
+    append_stored_spans(column, set, (Span){entry->first_entry, entry->stored.greatest}, spans);
+}
+
+static uint32_t search_stored(const Column *column, uint32_t low, uint32_t high, int128 target) {
+    const PageEntry *pages = column_pages(column);
+    Page page = {0};
+    while (low < high) {
+        uint32_t middle = (low + high) / 2, index = middle / PAGE_ROWS, first = index * PAGE_ROWS;
+        const PageEntry *entry = &pages[index];
+        if (entry->zone.least >= target || entry->nulls == page_rows(column->segment, index)) {
+            high = MAX(first, low);
+        } else if (entry->zone.greatest < target && !entry->nulls) {
+            low = MIN(first + PAGE_ROWS, high);
+        } else if (entry->encoding == ENCODING_SEQUENCE && !entry->nulls) {
+            uint32_t row = first + (uint64_t)(target - entry->zone.least - 1) / entry->step + 1;
+            return MIN(MAX(row, low), high);
+        } else {
+            if (page.entry != entry) column_page(column, index, &page);
+            bool null = page.validity && !bit_at(page.validity, middle - first);
+            if (!null && page_stored(&page, middle - first) < target) low = middle + 1;
+            else high = middle;
+        }
+    }
+    return low;
+}
+
+uint32_t column_search(const Column *column, uint32_t low, uint32_t high, const Value *bound, bool after, Vector *spare) {
+    const ColumnEntry *entry = column->entry;
+    if (bound->null && after) return high;
+    if (stored_in_order(entry))
+        return search_stored(column, low, high, bound->null ? entry->stored.greatest + 1 : first_stored(column, entry->stored, bound, after));
+    const PageEntry *pages = column_pages(column);
+    bool zones_help = stores_texts(entry) && !bound->null;
+    while (low < high) {
+        uint32_t middle = (low + high) / 2;
+        const PageEntry *page = &pages[middle / PAGE_ROWS];
+        bool before = zones_help && !page->nulls && page->zone.greatest < bound->number;
+        if (!before && !(zones_help && page->zone.least > bound->number)) {
+            column_load(column, &(Rows){&middle, 0, 1}, &(Access){2}, spare);
+            Value value = vector_value(spare, 0);
+            before = value_compare(&value, bound) < after;
+        }
+        if (before) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
+void column_equal_rows(const Column *column, const Value *value, Vector *spare, uint32_t *start, uint32_t *stop) {
+    *start = column_search(column, *start, *stop, value, false, spare);
+    /* Keys are mostly unique, so the end is first sought among the next two rows. */
+    uint32_t near = MIN(*start + 2, *stop), end = column_search(column, *start, near, value, true, spare);
+    *stop = end < near ? end : column_search(column, end, *stop, value, true, spare);
+}

@@ -1,0 +1,70 @@
+/* A page of stored integers: writing it, checking it, and reading or filtering it in place. */
+#pragma once
+
+#include "columns/vector.h"
+#include "segment/format.h"
+
+/* Where the parts of a page lie. */
+typedef struct {
+    const PageEntry *entry;
+    uint32_t rows, code_count;
+    const uint64_t *validity;   /* NULL if no row is null, or all are */
+    const uint64_t *run_starts; /* a bit for each row */
+    const uint16_t *runs_before; /* for each word of `run_starts` */
+    const uint8_t *codes;
+    bool packed; /* a few codes take less room in whole bytes than a packed vector would */
+    const uint8_t *text;
+} Page;
+
+size_t codes_size(size_t count, unsigned width, bool *packed);
+
+/* Finds the parts in `bytes`, and returns the size of all but the texts. */
+size_t page_open(Page *page, const PageEntry *entry, uint32_t rows, const uint8_t *bytes);
+
+INLINE size_t mask_words(size_t rows) { return divide_up(rows, VECTOR_ROWS) * VECTOR_WORDS; }
+
+/* Appends a page to `out` and describes it in `entry`, but for its place and checksum. `validity`
+ * may be NULL. `values` has room for whole vectors and is overwritten. */
+void page_write(Buffer *out, PageEntry *entry, int64_t *values, const uint64_t *validity, uint32_t rows);
+void page_write_wide(Buffer *out, PageEntry *entry, const int128 *values, const uint64_t *validity, uint32_t rows);
+void page_write_text(Buffer *out, PageEntry *entry, int64_t *ends, const uint8_t *text, const uint64_t *validity, uint32_t rows);
+
+/* Whether the entry describes a page that `page_open` can be trusted with. */
+bool page_entry_is_sound(const PageEntry *entry, uint32_t rows);
+/* Whether the kernels can be trusted with the page's bytes. */
+bool page_is_sound(const Page *page, const uint8_t *bytes);
+
+/* How one column is fetched, and a tally of what that came to. */
+typedef struct {
+    double gather_below; /* the share of a vector's rows under which they are read one by one */
+    uint64_t gathered, decoded;
+} Access;
+
+/* How many of the ascending rows lie in the same `unit` (a power of two) of rows as the first. */
+INLINE size_t rows_within(const uint32_t *index, size_t count, uint32_t unit) {
+    uint32_t last = index[0] | (unit - 1);
+    if (index[count - 1] <= last) return count;
+    const uint32_t *inside = index;
+    for (; count > 1; count -= count / 2) inside = inside[count / 2] <= last ? inside + count / 2 : inside;
+    return inside - index + 1;
+}
+
+/* These take ascending rows of one page, numbered within the segment. Dense rows start a vector and
+ * stay in it. `out` has room for a whole vector if they are dense, and otherwise for the rows. */
+
+/* Stored integers that fit 64 bits. */
+void page_load(const Page *page, const Rows *rows, Access *access, int64_t *out);
+void page_load_wide(const Page *page, const Rows *rows, Access *access, int128 *out);
+void page_load_flags(const Page *page, const Rows *rows, uint8_t *flags);
+/* Texts as they are stored. */
+void page_load_texts(const Page *page, const Rows *rows, Access *access, Text *out);
+
+/* The stored integer of one row of the page. */
+int128 page_stored(const Page *page, uint32_t row);
+
+/* Past this many spans, decoding and looking up is faster than a pass for each. */
+enum { MOST_PAGE_SPANS = 6 };
+
+/* Clears the bit of each row whose integer is in none of the spans, which all overlap the zone.
+ * Null rows go either way. Not for wide or text pages. */
+void page_keep(const Page *page, const Span *spans, size_t count, uint64_t *mask);

@@ -1,0 +1,289 @@
+/* Checks, decodes and filters pages. */
+#include "segment/page.h"
+#include "simd/simd.h"
+
+size_t codes_size(size_t count, unsigned width, bool *packed) {
+    size_t as_vectors = divide_up(count, VECTOR_ROWS) * STRIPE_BYTES * width;
+    size_t as_bytes = round_up(count * lane_bits(width) / 8, 8);
+    *packed = count >= VECTOR_ROWS || as_vectors <= as_bytes;
+    return *packed ? as_vectors : as_bytes;
+}
+
+size_t page_open(Page *page, const PageEntry *entry, uint32_t rows, const uint8_t *bytes) {
+    size_t words = mask_words(rows), at = 0;
+    *page = (Page){entry, rows, entry->encoding == ENCODING_RUNS ? entry->runs : rows};
+    if (entry->nulls && entry->nulls < rows) {
+        page->validity = (const uint64_t *)bytes;
+        at += words * 8;
+    }
+    if (entry->encoding <= ENCODING_SEQUENCE) return at;
+    if (entry->encoding == ENCODING_RUNS) {
+        page->run_starts = (const uint64_t *)(bytes + at);
+        page->runs_before = (const uint16_t *)(bytes + at + words * 8);
+        at += words * 10;
+    }
+    page->codes = bytes + at;
+    at += entry->encoding == ENCODING_WIDE ? rows * 16 : codes_size(page->code_count, entry->width, &page->packed);
+    page->text = bytes + at;
+    return at;
+}
+
+static uint64_t greatest_code(const PageEntry *entry) { return (uint64_t)span_width(entry->zone) / entry->step; }
+
+bool page_entry_is_sound(const PageEntry *entry, uint32_t rows) {
+    if (entry->nulls > rows || !entry->step || entry->zone.least > entry->zone.greatest) return false;
+    bool narrow = span_width(entry->zone) <= UINT64_MAX;
+    switch (entry->encoding) {
+    case ENCODING_CONSTANT: return !span_width(entry->zone);
+    case ENCODING_SEQUENCE: return narrow && greatest_code(entry) == rows - 1;
+    case ENCODING_RUNS: if (!entry->runs || entry->runs > rows) return false; __attribute__((fallthrough));
+    case ENCODING_PACKED: return narrow && entry->width && entry->width == bit_width(greatest_code(entry));
+    case ENCODING_WIDE: return !narrow;
+    case ENCODING_TEXT: return entry->width && entry->width <= 32 && entry->step == 1;
+    default: return false;
+    }
+}
+
+INLINE uint64_t code_at(const Page *page, uint32_t index) {
+    unsigned width = page->entry->width;
+    const uint8_t *codes = page->codes;
+    if (!page->packed) return load_64(codes + index * (lane_bits(width) / 8)) & low_bits(width);
+    if (width <= 8) return packed_code(codes, width, index, 8);
+    if (width <= 16) return packed_code(codes, width, index, 16);
+    return width <= 32 ? packed_code(codes, width, index, 32) : packed_code(codes, width, index, 64);
+}
+
+static void unpack_codes(const Page *page, size_t vector, int64_t base, int64_t *out) {
+    unsigned width = page->entry->width;
+    if (page->packed) simd->unpack(page->codes + vector * STRIPE_BYTES * width, width, base, out);
+    else
+        for (size_t i = 0; i < page->code_count; i++) out[i] = (uint64_t)base + code_at(page, i);
+}
+
+static void gather_codes(const Page *page, const uint32_t *index, size_t count, int64_t base, int64_t *out) {
+    if (page->packed) simd->unpack_rows(page->codes, page->entry->width, base, index, count, out);
+    else
+        for (size_t i = 0; i < count; i++) out[i] = (uint64_t)base + code_at(page, index[i] % PAGE_ROWS);
+}
+
+static void keep_codes(const Page *page, const CodeRange *ranges, size_t count, uint64_t *mask) {
+    if (page->packed) {
+        simd->keep_ranges(page->codes, page->entry->width, divide_up(page->code_count, VECTOR_ROWS), ranges, count, mask);
+        return;
+    }
+    for (size_t i = 0; i < page->code_count; i++) {
+        uint64_t code = code_at(page, i), inside = 0;
+        for (size_t k = 0; k < count; k++) inside |= code - ranges[k].least <= ranges[k].span;
+        mask[i / 64] &= ~((inside ^ 1) << i % 64);
+    }
+}
+
+INLINE uint32_t run_of(const Page *page, uint32_t row) {
+    return page->runs_before[row / 64] + __builtin_popcountll(page->run_starts[row / 64] << (63 - row % 64)) - 1;
+}
+
+static void unpack_runs(const Page *page, size_t vector, int64_t base, int64_t *restrict out) {
+    int64_t values[2 * VECTOR_ROWS];
+    size_t row = vector * VECTOR_ROWS, first = run_of(page, row), last = run_of(page, row + VECTOR_ROWS - 1);
+    size_t skipped = first / VECTOR_ROWS * VECTOR_ROWS;
+    if (last - first < VECTOR_ROWS / 8)
+        for (size_t run = first; run <= last; run++) values[run - skipped] = (uint64_t)base + code_at(page, run);
+    else
+        for (size_t run = skipped; run <= last; run += VECTOR_ROWS)
+            unpack_codes(page, run / VECTOR_ROWS, base, values + run - skipped);
+    size_t run = page->runs_before[row / 64] - 1 - skipped;
+    for (size_t word = 0; word < VECTOR_WORDS; word++, out += 64) {
+        uint64_t starts = page->run_starts[row / 64 + word];
+        if (!starts)
+            for (size_t i = 0; i < 64; i++) out[i] = values[run];
+        else
+            _Pragma("GCC unroll 64") for (size_t i = 0; i < 64; i++) out[i] = values[run += starts >> i & 1];
+    }
+}
+
+static void unpack_vector(const Page *page, size_t vector, int64_t base, int64_t *out) {
+    if (page->run_starts) unpack_runs(page, vector, base, out);
+    else unpack_codes(page, vector, base, out);
+}
+
+static void gather_rows(const Page *page, const uint32_t *index, size_t count, int64_t base, int64_t *out) {
+    uint32_t runs[VECTOR_ROWS];
+    if (page->run_starts)
+        for (size_t i = 0; i < count; i++) runs[i] = run_of(page, index[i] % PAGE_ROWS);
+    gather_codes(page, page->run_starts ? runs : index, count, base, out);
+}
+
+static bool gathers(const Rows *rows, Access *access) {
+    bool late = false;
+    if (rows->index) {
+        size_t vectors = rows->index[rows->count - 1] / VECTOR_ROWS - rows->index[0] / VECTOR_ROWS + 1;
+        late = rows->count < access->gather_below * VECTOR_ROWS * vectors;
+    }
+    *(late ? &access->gathered : &access->decoded) += rows->count;
+    return late;
+}
+
+/* `base + code` for each row. */
+static void load_codes(const Page *page, const Rows *rows, Access *access, int64_t base, int64_t *out) {
+    const uint32_t *index = rows->index;
+    size_t count = rows->count;
+    if (page->entry->encoding == ENCODING_CONSTANT) {
+        for (size_t i = 0; i < count; i++) out[i] = base;
+    } else if (page->entry->encoding == ENCODING_SEQUENCE) {
+        if (index) for (size_t i = 0; i < count; i++) out[i] = (uint64_t)base + index[i] % PAGE_ROWS;
+        else for (size_t i = 0, start = rows->start % PAGE_ROWS; i < count; i++) out[i] = (uint64_t)base + start + i;
+    } else if (gathers(rows, access)) {
+        gather_rows(page, index, count, base, out);
+    } else if (!index) {
+        unpack_vector(page, rows->start % PAGE_ROWS / VECTOR_ROWS, base, out);
+    } else {
+        int64_t whole[VECTOR_ROWS];
+        for (size_t from = 0, to; from < count; from = to) {
+            to = from + rows_within(index + from, count - from, VECTOR_ROWS);
+            unpack_vector(page, index[from] % PAGE_ROWS / VECTOR_ROWS, base, whole);
+            simd->pick(whole, index + from, to - from, out + from);
+        }
+    }
+}
+
+void page_load(const Page *page, const Rows *rows, Access *access, int64_t *out) {
+    uint64_t step = page->entry->step, base = page->entry->zone.least;
+    load_codes(page, rows, access, step == 1 ? base : 0, out);
+    if (step != 1)
+        for (size_t i = 0, count = rows->count; i < count; i++) out[i] = base + out[i] * step;
+}
+
+void page_load_wide(const Page *page, const Rows *rows, Access *access, int128 *out) {
+    if (page->entry->encoding == ENCODING_WIDE) {
+        for (size_t i = 0; i < rows->count; i++) out[i] = page_stored(page, row_at(rows, i) % PAGE_ROWS);
+        return;
+    }
+    int64_t codes[VECTOR_ROWS];
+    load_codes(page, rows, access, 0, codes);
+    for (size_t i = 0; i < rows->count; i++) out[i] = page->entry->zone.least + (uint64_t)codes[i] * page->entry->step;
+}
+
+void page_load_flags(const Page *page, const Rows *rows, uint8_t *flags) {
+    if (!page->validity) memset(flags, page->entry->nulls != 0, rows->count);
+    else if (!rows->index) flags_from_validity((const uint8_t *)page->validity, rows->start % PAGE_ROWS, rows->count, flags);
+    else
+        for (size_t i = 0; i < rows->count; i++) flags[i] = !bit_at(page->validity, rows->index[i] % PAGE_ROWS);
+}
+
+void page_load_texts(const Page *page, const Rows *rows, Access *access, Text *out) {
+    const uint32_t *index = rows->index;
+    size_t count = rows->count;
+    int64_t ends[1 + VECTOR_ROWS];
+    if (gathers(rows, access)) {
+        for (size_t i = 0; i < count; i++) {
+            uint32_t row = row_at(rows, i) % PAGE_ROWS;
+            size_t start = row ? code_at(page, row - 1) : 0;
+            out[i] = (Text){page->text + start, code_at(page, row) - start};
+            __builtin_prefetch(out[i].bytes);
+        }
+        return;
+    }
+    for (size_t from = 0, to; from < count; from = to) {
+        size_t vector = row_at(rows, from) % PAGE_ROWS / VECTOR_ROWS;
+        to = index ? from + rows_within(index + from, count - from, VECTOR_ROWS) : count;
+        ends[0] = vector ? code_at(page, vector * VECTOR_ROWS - 1) : 0;
+        unpack_codes(page, vector, 0, ends + 1);
+        for (size_t i = from; i < to; i++) {
+            size_t row = index ? index[i] % VECTOR_ROWS : i;
+            out[i] = (Text){page->text + ends[row], ends[row + 1] - ends[row]};
+        }
+    }
+}
+
+int128 page_stored(const Page *page, uint32_t row) {
+    const PageEntry *entry = page->entry;
+    switch (entry->encoding) {
+    case ENCODING_CONSTANT: return entry->zone.least;
+    case ENCODING_SEQUENCE: return entry->zone.least + row * entry->step;
+    case ENCODING_WIDE: return ((const int128 *)page->codes)[row];
+    default: return entry->zone.least + code_at(page, page->run_starts ? run_of(page, row) : row) * entry->step;
+    }
+}
+
+/* Gives each row the bit of its run: mark the starts where the bit changes, then carry along. */
+static void spread_runs(const Page *page, const uint64_t *kept_runs, uint64_t *mask) {
+    uint64_t current = 0;
+    for (size_t word = 0; word < mask_words(page->rows); word++) {
+        uint64_t starts = page->run_starts[word], changes = 0;
+        if (starts) {
+            size_t run = page->runs_before[word];
+            uint64_t kept = kept_runs[run / 64] >> run % 64 | kept_runs[run / 64 + 1] << 1 << (63 - run % 64);
+            uint64_t flips = (kept ^ (kept << 1 | (current & 1))) & low_bits(__builtin_popcountll(starts));
+            for (; flips; flips >>= 1, starts &= starts - 1) changes |= starts & -starts & -(flips & 1);
+            for (int shift = 1; shift < 64; shift *= 2) changes ^= changes << shift;
+        }
+        mask[word] &= current ^= changes;
+        current = -(current >> 63);
+    }
+}
+
+void page_keep(const Page *page, const Span *spans, size_t count, uint64_t *mask) {
+    const PageEntry *entry = page->entry;
+    CodeRange ranges[MOST_PAGE_SPANS];
+    size_t used = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t least = MAX(spans[i].least, entry->zone.least) - entry->zone.least;
+        uint64_t greatest = MIN(spans[i].greatest, entry->zone.greatest) - entry->zone.least;
+        if (entry->step != 1) least = least / entry->step + (least % entry->step != 0), greatest /= entry->step;
+        if (least <= greatest) ranges[used++] = (CodeRange){least, greatest - least};
+    }
+    if (entry->encoding == ENCODING_PACKED) {
+        keep_codes(page, ranges, used, mask);
+        return;
+    }
+    uint64_t kept[PAGE_WORDS + 1] = {0};
+    if (entry->encoding == ENCODING_RUNS) {
+        set_bits(kept, 0, entry->runs);
+        keep_codes(page, ranges, used, kept);
+        spread_runs(page, kept, mask);
+        return;
+    }
+    for (size_t i = 0; i < used; i++)
+        set_bits(kept, ranges[i].least, entry->encoding == ENCODING_CONSTANT ? page->rows : ranges[i].least + ranges[i].span + 1);
+    simd->mask_and(mask, kept, mask_words(page->rows));
+}
+
+static bool runs_are_sound(const Page *page) {
+    size_t runs = 0;
+    for (size_t word = 0; word < mask_words(page->rows); word++) {
+        if (page->runs_before[word] != runs) return false;
+        runs += __builtin_popcountll(page->run_starts[word]);
+    }
+    return page->run_starts[0] & 1 && runs == page->entry->runs;
+}
+
+static bool ends_are_sound(const Page *page, size_t text_size) {
+    int64_t ends[1 + VECTOR_ROWS], falls = 0;
+    ends[0] = 0;
+    for (size_t row = 0; row < page->rows; row += VECTOR_ROWS) {
+        size_t count = MIN(page->rows - row, VECTOR_ROWS);
+        unpack_codes(page, row / VECTOR_ROWS, 0, ends + 1);
+        for (size_t i = 0; i < count; i++) falls |= ends[i + 1] - ends[i];
+        ends[0] = ends[count];
+    }
+    return falls >= 0 && (size_t)ends[0] == text_size;
+}
+
+bool page_is_sound(const Page *page, const uint8_t *bytes) {
+    const PageEntry *entry = page->entry;
+    size_t words = mask_words(page->rows);
+    if (page->validity && simd->mask_count(page->validity, words) != page->rows - entry->nulls) return false;
+    if (page->run_starts && !runs_are_sound(page)) return false;
+    if (entry->encoding <= ENCODING_SEQUENCE) return true;
+    if (entry->encoding == ENCODING_TEXT) return ends_are_sound(page, bytes + entry->size - page->text);
+    if (entry->encoding == ENCODING_WIDE) {
+        for (size_t row = 0; row < page->rows; row++)
+            if (page_stored(page, row) < entry->zone.least || page_stored(page, row) > entry->zone.greatest) return false;
+        return true;
+    }
+    /* Codes index dictionaries and arrays of groups, so none may lie outside the zone. */
+    uint64_t inside[PAGE_WORDS] = {0};
+    set_bits(inside, 0, page->code_count);
+    keep_codes(page, &(CodeRange){0, greatest_code(entry)}, 1, inside);
+    return simd->mask_count(inside, words) == page->code_count;
+}

@@ -1,0 +1,136 @@
+/* Chooses each page's encoding, and writes it. */
+#include "segment/page.h"
+#include "simd/simd.h"
+
+/* Packed codes filter and decode faster, so runs must save this many bits a row, or be long. */
+enum { RUNS_MUST_SAVE_BITS = 5, LONG_RUN = 128 };
+
+static void write_codes(Buffer *out, uint64_t *codes, size_t count, unsigned width) {
+    bool packed;
+    size_t size = codes_size(count, width, &packed);
+    uint8_t *at = buffer_extend(out, size);
+    memset(codes + count, 0, (round_up(count, packed ? VECTOR_ROWS : 8) - count) * 8);
+    if (!packed) simd->truncate((int64_t *)codes, size * 8 / lane_bits(width), lane_bits(width) / 8, at);
+    else
+        for (size_t i = 0; i < count; i += VECTOR_ROWS, at += STRIPE_BYTES * width) simd->pack(codes + i, width, at);
+}
+
+/* Starts the page. Returns the validity if it has both nulls and values. */
+static const uint64_t *write_validity(Buffer *out, PageEntry *entry, const uint64_t *validity, uint32_t rows) {
+    *entry = (PageEntry){.step = 1, .nulls = validity ? rows - simd->mask_count(validity, mask_words(rows)) : 0};
+    if (!entry->nulls || entry->nulls == rows) return NULL;
+    buffer_append(out, validity, mask_words(rows) * 8);
+    return validity;
+}
+
+static size_t first_valid(const uint64_t *validity) {
+    size_t row = 0;
+    while (validity && !bit_at(validity, row)) row++;
+    return row;
+}
+
+static uint64_t common_step(const uint64_t *codes, size_t count) {
+    uint64_t step = 0;
+    for (size_t i = 0; i < count && step != 1; i++) {
+        if (i && codes[i] == codes[i - 1]) continue;
+        for (uint64_t other = codes[i]; other;) {
+            uint64_t rest = step % other;
+            step = other;
+            other = rest;
+        }
+    }
+    return step;
+}
+
+/* Exact division, as a shift and a multiplication by the inverse modulo 2**64. */
+static void divide_exactly(uint64_t *codes, size_t count, uint64_t step) {
+    unsigned shift = __builtin_ctzll(step);
+    uint64_t odd = step >> shift, inverse = odd;
+    for (int i = 0; i < 5; i++) inverse *= 2 - odd * inverse;
+    for (size_t i = 0; i < count; i++) codes[i] = (codes[i] >> shift) * inverse;
+}
+
+static void write_runs(Buffer *out, PageEntry *entry, uint64_t *codes, uint32_t rows) {
+    size_t words = mask_words(rows), runs = 0;
+    uint64_t *starts = buffer_zeros(out, words * 10), previous = ~codes[0];
+    uint16_t *before = (uint16_t *)(starts + words);
+    for (size_t word = 0; word < words; word++) {
+        before[word] = runs;
+        uint64_t bits = 0;
+        for (size_t row = word * 64; row < MIN(word * 64 + 64, rows); row++) {
+            uint64_t code = codes[row], fresh = code != previous;
+            codes[runs] = previous = code;
+            runs += fresh;
+            bits |= fresh << row % 64;
+        }
+        starts[word] = bits;
+    }
+    entry->encoding = ENCODING_RUNS;
+    entry->runs = runs;
+    write_codes(out, codes, runs, entry->width);
+}
+
+/* `codes` are distances from the least of the entry's zone. */
+static void write_distances(Buffer *out, PageEntry *entry, uint64_t *codes, uint32_t rows) {
+    if (!span_width(entry->zone)) return;
+    entry->step = common_step(codes, rows);
+    if (entry->step > 1) divide_exactly(codes, rows, entry->step);
+    entry->width = bit_width((uint64_t)span_width(entry->zone) / entry->step);
+    size_t counted = 0, runs = 1;
+    while (counted < rows && codes[counted] == counted) counted++;
+    if (counted == rows) {
+        entry->encoding = ENCODING_SEQUENCE;
+        return;
+    }
+    for (size_t i = 1; i < rows; i++) runs += codes[i] != codes[i - 1];
+    bool packed;
+    size_t as_runs = mask_words(rows) * 10 + codes_size(runs, entry->width, &packed);
+    size_t margin = runs * LONG_RUN <= rows ? 0 : rows * RUNS_MUST_SAVE_BITS / 8;
+    if (as_runs + margin < codes_size(rows, entry->width, &packed)) {
+        write_runs(out, entry, codes, rows);
+    } else {
+        entry->encoding = ENCODING_PACKED;
+        write_codes(out, codes, rows, entry->width);
+    }
+}
+
+void page_write(Buffer *out, PageEntry *entry, int64_t *values, const uint64_t *validity, uint32_t rows) {
+    validity = write_validity(out, entry, validity, rows);
+    if (entry->nulls == rows) return;
+    /* A null repeats the value before it, which widens no zone and breaks no run. */
+    int64_t least = values[first_valid(validity)], greatest = least, last = least;
+    if (validity)
+        for (size_t i = 0; i < rows; i++) values[i] = last = bit_at(validity, i) ? values[i] : last;
+    simd->extremes(values, rows, &least, &greatest);
+    entry->zone = (Span){least, greatest};
+    for (size_t i = 0; i < rows; i++) values[i] = (uint64_t)values[i] - (uint64_t)least;
+    write_distances(out, entry, (uint64_t *)values, rows);
+}
+
+void page_write_wide(Buffer *out, PageEntry *entry, const int128 *values, const uint64_t *validity, uint32_t rows) {
+    validity = write_validity(out, entry, validity, rows);
+    if (entry->nulls == rows) return;
+    int128 last = values[first_valid(validity)];
+    Span zone = {last, last};
+    for (size_t i = 0; i < rows; i++)
+        if (!validity || bit_at(validity, i)) zone = span_union(zone, (Span){values[i], values[i]});
+    entry->zone = zone;
+    bool narrow = span_width(zone) <= UINT64_MAX;
+    uint64_t codes[PAGE_ROWS + SLACK / 8];
+    for (size_t i = 0; i < rows; i++) {
+        if (!validity || bit_at(validity, i)) last = values[i];
+        if (narrow) codes[i] = (uint64_t)last - (uint64_t)zone.least;
+        else buffer_append(out, &last, 16);
+    }
+    if (narrow) write_distances(out, entry, codes, rows);
+    else entry->encoding = ENCODING_WIDE;
+}
+
+void page_write_text(Buffer *out, PageEntry *entry, int64_t *ends, const uint8_t *text, const uint64_t *validity, uint32_t rows) {
+    write_validity(out, entry, validity, rows);
+    size_t size = ends[rows - 1];
+    entry->encoding = ENCODING_TEXT;
+    entry->width = bit_width(size | 1);
+    write_codes(out, (uint64_t *)ends, rows, entry->width);
+    buffer_append(out, text, size);
+}

@@ -1,0 +1,84 @@
+/* Writes texts that are too varied for a dictionary, with FSST where that pays. */
+#include "segment/draft.h"
+#include "segment/fsst.h"
+
+enum { TRAINING_BYTES = 32 << 10, TRAINING_PIECE = 256, WORTH_COMPRESSING = 16 << 10 };
+
+size_t checked_texts_size(const Vector *vector, size_t count, size_t before) {
+    size_t size = 0, longest = 0;
+    for (size_t i = 0; i < count; i++) size += vector->text[i].size, longest = MAX(longest, vector->text[i].size);
+    if (longest > LONGEST_TEXT) fail(FAIL_LIMIT, "a value has %zu bytes, and the limit is 1 GiB", longest);
+    if (before + size > MOST_TEXT_BYTES) fail(FAIL_LIMIT, "one column of one segment cannot hold 2 GiB of text");
+    return size;
+}
+
+/* Returns NULL if the sample does not shrink by a fifth. */
+static Compressor *train(Draft *draft, Buffer *lookup) {
+    Text *sample = ALLOC(scratch_heap(), Text, SAMPLE_ROWS);
+    size_t sampled = 0, size = 0, used = 0;
+    for (size_t piece = 0, count; (count = draft_load_sample(draft, piece)); piece++)
+        for (size_t i = 0; i < count; i++) {
+            Text text = draft->vector->text[i];
+            if (text.size > FSST_LONGEST) return NULL;
+            sample[sampled++] = (Text){text.bytes, MIN(text.size, TRAINING_PIECE)};
+            size += sample[sampled - 1].size;
+        }
+    if (size * draft->rows / sampled < WORTH_COMPRESSING) return NULL;
+    for (size_t i = 0; i < sampled; i += divide_up(size, TRAINING_BYTES)) sample[used++] = sample[i];
+
+    SymbolTable table;
+    Compressor *compressor = ALLOC(scratch_heap(), Compressor, 1);
+    fsst_train(sample, used, &table);
+    fsst_prepare(&table, compressor);
+    uint8_t codes[2 * TRAINING_PIECE + 1];
+    size_t before = 0, after = 0;
+    for (size_t i = 0; i < used; i++) before += sample[i].size, after += fsst_compress(compressor, sample[i], false, codes);
+    if (after * 5 > before * 4) return NULL;
+    buffer_append(lookup, &table, sizeof table);
+    return compressor;
+}
+
+/* False if a text is too long to compress. */
+static bool write_page(Draft *draft, const Compressor *compressor, size_t first, Buffer *text, int64_t *ends) {
+    size_t rows = MIN(draft->rows - first, PAGE_ROWS), start;
+    Span zone = {INT128_HIGHEST, INT128_LOWEST};
+    text->size = 0;
+    for (size_t at = 0; at < rows; at += VECTOR_ROWS) {
+        size_t count = draft_load(draft, first + at);
+        const Vector *vector = draft->vector;
+        draft->entry.text_size += checked_texts_size(vector, count, draft->entry.text_size);
+        for (size_t i = 0; i < count; i++) {
+            Text value = vector->text[i];
+            if (compressor && value.size > FSST_LONGEST) return false;
+            if (!flag_at(vector, i)) zone = span_union(zone, (Span){prefix_key(value), prefix_key(value)});
+            if (compressor) text->size += fsst_compress(compressor, value, false, buffer_reserve(text, 2 * value.size + 1));
+            else buffer_append(text, value.bytes, value.size);
+            ends[at + i] = text->size;
+        }
+        if (text->size > MOST_TEXT_BYTES) return false;
+    }
+    PageEntry *entry = draft_begin_page(draft, &start);
+    page_write_text(&draft->bytes, entry, ends, text->bytes, draft_validity(draft, first), rows);
+    if (zone.least <= zone.greatest) entry->zone = zone;
+    draft_end_page(draft, start);
+    return true;
+}
+
+static bool write_pages(Draft *draft, const Compressor *compressor) {
+    Buffer text = {scratch_heap()};
+    int64_t *ends = ALLOC(scratch_heap(), int64_t, round_up(MIN(draft->rows, PAGE_ROWS), VECTOR_ROWS));
+    draft->entry.mapping = compressor ? MAPPING_FSST : MAPPING_NONE;
+    draft->entry.text_size = draft->pages.size = draft->bytes.size = 0;
+    for (size_t first = 0; first < draft->rows; first += PAGE_ROWS) {
+        if (!write_page(draft, compressor, first, &text, ends)) return false;
+        if (!first) draft_expect_like_first_page(draft);
+    }
+    return true;
+}
+
+void encode_texts(Draft *draft, Buffer *lookup) {
+    Compressor *compressor = draft->rows >= WORTH_SAMPLING ? train(draft, lookup) : NULL;
+    if (compressor && write_pages(draft, compressor)) return;
+    lookup->size = 0;
+    write_pages(draft, NULL);
+}

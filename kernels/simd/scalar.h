@@ -1,0 +1,99 @@
+/* The reference back end: a register holds one lane. Each operation is explained here.
+ *
+ * `bits` is the lane width, 8, 16, 32 or 64. It is always a constant, so tests on it compile away. */
+#pragma once
+
+#include "runtime/base.h"
+
+typedef uint64_t vec;
+typedef double vec_real;
+
+INLINE int vec_bytes(int bits) { return bits / 8; }
+/* The lanes that `vec_zip_low` and `vec_zip_high` work within. */
+INLINE int block_lanes(int bits) { return 1; }
+
+INLINE vec vec_splat(uint64_t value, int bits) { return value & low_bits(bits); }
+
+INLINE vec vec_load(const void *at, int bits) {
+    vec value = 0;
+    memcpy(&value, at, bits / 8);
+    return value;
+}
+
+INLINE void vec_store(void *at, vec value, int bits) { memcpy(at, &value, bits / 8); }
+
+/* As `vec_load` and `vec_store`, but a register's blocks lie `stride` bytes apart. */
+INLINE vec vec_load_blocks(const uint8_t *at, size_t stride, int bits) { return vec_load(at, bits); }
+INLINE void vec_store_blocks(uint8_t *at, size_t stride, vec a, int bits) { vec_store(at, a, bits); }
+
+/* Fills 64-bit lanes from unsigned values of `bits` each, and the reverse. */
+INLINE vec vec_load_widened(const void *at, int bits) { return vec_load(at, bits); }
+INLINE void vec_store_truncated(void *at, vec value, int bits) { vec_store(at, value, bits); }
+
+INLINE vec vec_and(vec a, vec b) { return a & b; }
+INLINE vec vec_or(vec a, vec b) { return a | b; }
+INLINE vec vec_clear(vec a, vec b) { return a & ~b; }
+INLINE vec vec_select(vec test, vec a, vec b) { return test ? a : b; }
+INLINE bool vec_any(vec a) { return a != 0; }
+
+INLINE vec vec_add(vec a, vec b) { return a + b; }
+INLINE vec vec_subtract(vec a, vec b, int bits) { return (a - b) & low_bits(bits); }
+/* The 64-bit products of the low halves of 64-bit lanes. */
+INLINE vec vec_multiply_32(vec a, vec b) { return (uint64_t)(uint32_t)a * (uint32_t)b; }
+
+/* `by` goes up to `bits`, which gives zero. */
+INLINE vec vec_shift_left(vec a, int by, int bits) { return by < 64 ? a << by & low_bits(bits) : 0; }
+INLINE vec vec_shift_right(vec a, int by, int bits) { return by < 64 ? a >> by : 0; }
+
+/* Tests fill a lane with ones or zeros. `at_most` is unsigned; `less` is signed, on 64 bits. */
+INLINE vec vec_at_most(vec a, vec b, int bits) { return -(vec)(a <= b); }
+INLINE vec vec_equal(vec a, vec b, int bits) { return -(vec)(a == b); }
+INLINE vec vec_less(vec a, vec b) { return -(vec)((int64_t)a < (int64_t)b); }
+
+/* Shifts each lane left, and brings in the outcome of a test. */
+INLINE vec vec_push_bit(vec a, vec test, int bits) { return a + a - test; }
+
+/* The outcomes of a test on bytes, as one set bit in every BYTE_MASK_BITS. */
+enum { BYTE_MASK_BITS = 1 };
+INLINE uint64_t vec_byte_mask(vec test) { return test & 1; }
+
+/* Interleave the lower or the upper lanes of each block. With one lane they are never called. */
+INLINE vec vec_zip_low(vec a, vec b, int bits) { return a; }
+INLINE vec vec_zip_high(vec a, vec b, int bits) { return b; }
+
+/* Adds each 64-bit lane's set bits to that lane of `counts`. */
+INLINE vec vec_add_bit_counts(vec counts, vec a) { return counts + __builtin_popcountll(a); }
+
+/* Fill 64-bit lanes from `values`, by 64-bit codes or by 32-bit rows within a vector. */
+INLINE vec vec_gather(const int64_t *values, const int64_t *codes) { return values[*codes]; }
+INLINE vec vec_pick(const int64_t *values, const uint32_t *rows) { return values[*rows % VECTOR_ROWS]; }
+
+/* Writes `first` + each of eight offsets. */
+INLINE void store_eight_rows(uint32_t *out, const uint8_t *offsets, uint32_t first) {
+    for (int i = 0; i < 8; i++) out[i] = first + offsets[i];
+}
+
+INLINE vec_real vec_real_zero(void) { return 0; }
+INLINE vec_real vec_real_add(vec_real sums, const double *at) { return sums + *at; }
+
+static uint32_t crc_table[8][256];
+
+__attribute__((constructor)) static void fill_crc_table(void) {
+    for (uint32_t byte = 0; byte < 256; byte++) {
+        uint32_t crc = byte;
+        for (int bit = 0; bit < 64; bit++) {
+            crc = crc >> 1 ^ (crc & 1 ? 0x82f63b78 : 0);
+            if (bit % 8 == 7) crc_table[bit / 8][byte] = crc;
+        }
+    }
+}
+
+/* Steps of CRC-32C. */
+INLINE uint32_t crc_byte(uint32_t crc, uint8_t byte) { return crc >> 8 ^ crc_table[0][(crc ^ byte) & 255]; }
+
+INLINE uint32_t crc_word(uint32_t crc, uint64_t word) {
+    word ^= crc;
+    crc = 0;
+    for (int i = 0; i < 8; i++) crc ^= crc_table[7 - i][word >> 8 * i & 255];
+    return crc;
+}

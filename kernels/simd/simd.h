@@ -1,0 +1,82 @@
+/* The kernels that are compiled once for each instruction set, and the choice between them. */
+#pragma once
+
+#include "runtime/base.h"
+
+/* The codes from `least` to `least + span`. */
+typedef struct {
+    uint64_t least, span;
+} CodeRange;
+
+typedef enum {
+    COMBINE_ADD,
+    COMBINE_SUBTRACT,
+    COMBINE_MULTIPLY,
+    COMBINE_MULTIPLY_32, /* both sides are unsigned 32-bit numbers */
+    COMBINE_LESS,
+    COMBINE_LESS_EQUAL,
+    COMBINE_EQUAL,
+} Combine;
+
+/* A packed vector of 1,024 codes is `width` stripes; docs/format.md has the layout. */
+enum { STRIPE_BYTES = 128 };
+
+INLINE int lane_bits(unsigned width) { return width <= 8 ? 8 : width <= 16 ? 16 : width <= 32 ? 32 : 64; }
+
+/* The code of one row of a packed page, from at most two words. */
+INLINE uint64_t packed_code(const uint8_t *packed, unsigned width, uint32_t row, int bits) {
+    unsigned start = row % bits * width, shift = start % bits;
+    const uint8_t *lane = packed + row / VECTOR_ROWS * (STRIPE_BYTES * width) + row % VECTOR_ROWS / bits * (bits / 8);
+    uint64_t low = 0, high = 0;
+    memcpy(&low, lane + start / bits * STRIPE_BYTES, bits / 8);
+    memcpy(&high, lane + (start + width - 1) / bits * STRIPE_BYTES, bits / 8);
+    if (bits == 64) return (low >> shift | high << 1 << (63 - shift)) & low_bits(width);
+    return (low | high << bits % 64) >> shift & low_bits(width);
+}
+
+/* Masks have whole vectors of bits. Arrays have SLACK after their `count` values. */
+typedef struct {
+    const char *name;
+
+    void (*pack)(const uint64_t *codes, unsigned width, uint8_t *packed);
+    /* One vector of `base + code`. */
+    void (*unpack)(const uint8_t *packed, unsigned width, int64_t base, int64_t *out);
+    /* `base + code` for single rows, which are taken modulo PAGE_ROWS. */
+    void (*unpack_rows)(const uint8_t *packed, unsigned width, int64_t base, const uint32_t *rows,
+                        size_t count, int64_t *out);
+    /* Clears the bit of each row whose code is in none of the ranges. */
+    void (*keep_ranges)(const uint8_t *packed, unsigned width, size_t vectors,
+                        const CodeRange *ranges, size_t range_count, uint64_t *mask);
+
+    void (*mask_and)(uint64_t *mask, const uint64_t *other, size_t words);
+    void (*mask_or)(uint64_t *mask, const uint64_t *other, size_t words);
+    void (*mask_clear)(uint64_t *mask, const uint64_t *other, size_t words);
+    size_t (*mask_count)(const uint64_t *mask, size_t words);
+    /* Lists `first` + the position of each set bit. `count` is how many there are. */
+    void (*mask_rows)(const uint64_t *mask, size_t words, size_t count, uint32_t first, uint32_t *out);
+
+    /* out[i] = entries[codes[i]]; `out` may be `codes`. */
+    void (*decode_entries)(const int64_t *entries, const int64_t *codes, size_t count, int64_t *out);
+    /* out[i] = values[rows[i] % VECTOR_ROWS] */
+    void (*pick)(const int64_t *values, const uint32_t *rows, size_t count, int64_t *out);
+    /* Joins texts that have SLACK after them, and notes where each ends, counting from `at`. */
+    void (*copy_texts)(const Text *texts, size_t count, uint8_t *bytes, size_t at, int64_t *ends);
+    /* Keeps the low `bytes` of each value. */
+    void (*truncate)(const int64_t *values, size_t count, unsigned bytes, void *out);
+    /* The first place where a non-empty `needle` stands in `text`, or NULL. */
+    const uint8_t *(*find)(Text text, Text needle);
+
+    /* Arithmetic wraps, and comparisons give 0 or 1. */
+    void (*combine)(Combine how, const int64_t *a, const int64_t *b, size_t count, int64_t *out);
+    int64_t (*sum)(const int64_t *values, size_t count);
+    double (*sum_floats)(const double *values, size_t count);
+    /* Widens `least` and `greatest` to take in the values. */
+    void (*extremes)(const int64_t *values, size_t count, int64_t *least, int64_t *greatest);
+
+    uint32_t (*checksum)(const uint8_t *bytes, size_t size);
+} BackEnd;
+
+extern const BackEnd *simd;
+
+/* What this CPU can run, best first, ending with NULL. */
+const BackEnd *const *available_back_ends(void);
