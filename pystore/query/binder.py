@@ -349,7 +349,7 @@ class Binder:
         if name in ("date_part", "datepart") and len(arguments) == 2:
             return dates.part(self._text(arguments[0]), self.bind(arguments[1]))
         if dates.is_part(name) and len(arguments) == 1:
-            return dates.part(name, self.bind(arguments[0]))
+            return dates.part(name, self.bind(arguments[0]), called_by_name=True)
         raise NotNativeError(_describe(node))
 
     def _aggregate(self, node: Node) -> Value:
@@ -415,7 +415,7 @@ def _extract(binder: Binder, node: Node) -> Value:
 
 
 def _date_part(binder: Binder, node: Node) -> Value:
-    return dates.part(_DATE_PARTS[type(node)], binder.bind(node.this))
+    return dates.part(_DATE_PARTS[type(node)], binder.bind(node.this), called_by_name=True)
 
 
 _BINARY = ("expression",)

@@ -4,10 +4,12 @@ Costs are nanoseconds on one core. Only their ratios matter, and no choice chang
 docs/cost-model.md explains the model; `python -m bench cost-constants` measures its constants.
 """
 
+import math
 from typing import NamedTuple
 
 from pystore.native import PAGE_ROWS, VECTOR_ROWS
 from pystore.native.program import AllOf, AnyOf, Filter, Holds, Kind, Op, Within
+from pystore.query.filters import can_fail
 from pystore.query.intervals import is_point
 from pystore.query.statistics import ColumnStatistics, Statistics
 from pystore.query.values import columns_in, nodes
@@ -23,7 +25,8 @@ class Costs(NamedTuple):
 
 ENCODINGS = {
     "constant": Costs(0.01, 0.05, 0.05),
-    "packed": Costs(0.08, 0.3, 1.5),
+    "sequence": Costs(0.01, 0.05, 0.05),
+    "bitpacked": Costs(0.08, 0.3, 1.5),
     "runs": Costs(0.05, 0.3, 3.0),
     "dictionary": Costs(0.06, 0.3, 1.5),
     "alp": Costs(0.12, 0.6, 2.0),
@@ -48,6 +51,7 @@ class Estimate(NamedTuple):
     share: float  # of rows that pass
     cost: float  # for each row tested
     parts: tuple["Estimate", ...] = ()
+    can_fail: bool = False  # then it stays behind the tests before it, which may be its guards
 
 
 def needs_planning(filter: Filter, statistics: Statistics) -> bool:
@@ -68,22 +72,23 @@ def plan_filter(filter: Filter, statistics: Statistics, reached: float = 1.0) ->
         reached *= share_left_by_key(filter, statistics)
     parts = [plan_filter(part, statistics, reached) for part in filter.parts]
     parts.sort(key=_cost_per_rejection if every else _cost_per_acceptance)
-    undecided, cost = 1.0, 0.0
+    undecided, cost, fallible = 1.0, 0.0, False
     for part in parts:
+        fallible |= part.can_fail
         cost += undecided * part.cost
         undecided *= part.share if every else 1 - part.share
     ordered = tuple([part.filter for part in parts])
     if every:
-        return Estimate(AllOf(ordered), undecided, cost, tuple(parts))
-    return Estimate(AnyOf(ordered), 1 - undecided, cost, tuple(parts))
+        return Estimate(AllOf(ordered), undecided, cost, tuple(parts), fallible)
+    return Estimate(AnyOf(ordered), 1 - undecided, cost, tuple(parts), fallible)
 
 
 def _cost_per_rejection(estimate: Estimate) -> float:
-    return estimate.cost / (1.000001 - estimate.share)
+    return math.inf if estimate.can_fail else estimate.cost / (1.000001 - estimate.share)
 
 
 def _cost_per_acceptance(estimate: Estimate) -> float:
-    return estimate.cost / (0.000001 + estimate.share)
+    return math.inf if estimate.can_fail else estimate.cost / (0.000001 + estimate.share)
 
 
 def _is_searched(test: Within, statistics: Statistics) -> bool:
@@ -163,7 +168,7 @@ def _plan_holds(holds: Holds, statistics: Statistics) -> Estimate:
         entries = columns[0].distinct * len(statistics.segments)
         cost = min(cost, ENCODINGS["dictionary"].decode + cost * entries / statistics.rows)
     cost += sum(map(_remote_cost, columns))
-    return Estimate(holds, _UNKNOWN_SHARE.get(holds.test.op, 1 / 3), cost)
+    return Estimate(holds, _UNKNOWN_SHARE.get(holds.test.op, 1 / 3), cost, (), can_fail(holds))
 
 
 def _remote_cost(column: ColumnStatistics) -> float:
@@ -187,7 +192,7 @@ def gather_below(statistics: Statistics, reads: tuple[int, ...], materialize: st
     found: list[float] | None = statistics.memo.get((reads, materialize))
     if found is None:
         forced = {"early": ALWAYS_EARLY, "late": ALWAYS_LATE}.get(materialize)
-        usual = ENCODINGS["packed"].decode / ENCODINGS["packed"].gather
+        usual = ENCODINGS["bitpacked"].decode / ENCODINGS["bitpacked"].gather
         found = [usual if forced is None else forced] * len(statistics.definition.fields)
         for position in reads if forced is None else ():
             found[position] = crossover(statistics.column(position))

@@ -13,6 +13,7 @@ from pystore.query.arrow_terms import Term, fields_in, read_expression
 from pystore.query.comparison import MIRRORED
 from pystore.query.filters import ALL_ROWS, all_of, any_of
 from pystore.query.foreign import ForeignRead
+from pystore.query.frames import as_c_stream
 
 _SYMBOLS = {
     "equal": "=",
@@ -46,26 +47,7 @@ class TableDataset(ds.FileSystemDataset):
         return self._only & filter
 
     def scanner(self, columns: Any = None, filter: Any = None, **options: Any) -> Any:  # type: ignore[override]
-        """A scanner that can be read once."""
-        filter = self._restricted(filter)
-        term = None if filter is None else read_expression(filter)
-        terms = [] if filter is None else [term]
-        if isinstance(columns, Mapping):
-            terms += map(read_expression, columns.values())
-        elif columns is not None:
-            terms += (Term("field_ref", name) for name in columns)
-        names = {name for each in terms if each for name in fields_in(each)}
-        known = columns is not None and all(terms) and names <= set(self.schema.names)
-        pushed = ALL_ROWS if term is None else _filter(term, self._read, True)
-        scan = self._read.scan(names if known else None, pushed)
-        batches = (batch for table in self._read.tables(scan) for batch in table.to_batches())
-        rows = pa.RecordBatchReader.from_batches(scan.schema, batches)
-        return ds.Scanner.from_batches(rows, columns=columns, filter=filter, **options)
-
-    def count_rows(self, filter: Any = None, **options: Any) -> int:  # type: ignore[override]
-        if self._restricted(filter) is None:
-            return self._read.scan((), ALL_ROWS).count()
-        return int(self.scanner([], filter, **options).count_rows())
+        return TableScanner(self._read, columns, self._restricted(filter), options)
 
     def _in_memory(self) -> Any:
         return ds.dataset(self.to_table())
@@ -84,6 +66,63 @@ class TableDataset(ds.FileSystemDataset):
 
     def __reduce__(self) -> Any:
         raise QueryError("a dataset cannot be pickled; pickle its table, and call to_dataset there")
+
+
+class TableScanner:
+    """What an Arrow `Scanner` offers, on the caller's thread.
+
+    A real one pulls rows on threads of its own, which crash a Python that exits in mid-scan.
+    """
+
+    def __init__(self, read: ForeignRead, columns: Any, filter: Any, options: Any) -> None:
+        self._read = read
+        self._options = {**options, "columns": columns, "filter": filter, "use_threads": False}
+        self.dataset_schema = read.definition.schema
+        empty = pa.Table.from_batches([], self.dataset_schema)
+        self.projected_schema = self._finish(empty).projected_schema
+        term = None if filter is None else read_expression(filter)
+        self._pushed = ALL_ROWS if term is None else _filter(term, read, True)
+        terms = [] if filter is None else [term]
+        if isinstance(columns, Mapping):
+            terms += map(read_expression, columns.values())
+        elif columns is not None:
+            terms += (Term("field_ref", name) for name in columns)
+        names = {name for each in terms if each for name in fields_in(each)}
+        known = columns is not None and all(terms) and names <= set(self.dataset_schema.names)
+        self._names = names if known else None
+
+    def _finish(self, rows: pa.Table) -> Any:
+        return ds.dataset(rows).scanner(**self._options)
+
+    def to_batches(self) -> Iterator[pa.RecordBatch]:
+        for table in self._read.tables(self._read.scan(self._names, self._pushed)):
+            yield from self._finish(table).to_table().to_batches()
+
+    def to_reader(self) -> pa.RecordBatchReader:
+        return pa.RecordBatchReader.from_batches(self.projected_schema, self.to_batches())
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return as_c_stream(self.projected_schema, self.to_batches(), requested_schema)
+
+    def to_table(self) -> pa.Table:
+        return pa.Table.from_batches(self.to_batches(), self.projected_schema)
+
+    def head(self, num_rows: int) -> pa.Table:
+        batches = []
+        for batch in self.to_batches():
+            batches.append(batch.slice(0, num_rows))
+            if (num_rows := num_rows - len(batch)) <= 0:
+                break
+        return pa.Table.from_batches(batches, self.projected_schema)
+
+    def take(self, indices: Any) -> pa.Table:
+        return self.to_table().take(indices)
+
+    def count_rows(self) -> int:
+        filter = self._options["filter"]
+        if filter is None:
+            return self._read.scan((), ALL_ROWS).count()
+        return sum(map(len, TableScanner(self._read, [], filter, {}).to_batches()))
 
 
 def _filter(term: Term, read: ForeignRead, truth: bool) -> Filter:

@@ -85,7 +85,7 @@ def _in_microseconds(value: Value) -> Value:
     if value.type.group != "moment":
         raise NotNativeError(f"a date function of {value.type.name}")
     if value.type is types.TIMESTAMPTZ_NS:
-        return Value(apply(Op.DIVIDE_ROUND, value.expr, 1000), types.TIMESTAMPTZ)
+        return Value(apply(Op.DIVIDE_FLOOR, value.expr, 1000), types.TIMESTAMPTZ)
     return value if value.type.zoned else cast(value, types.TIMESTAMP)
 
 
@@ -95,20 +95,20 @@ def _days(value: Value) -> Expr:
     return apply(Op.DIVIDE_FLOOR, _in_microseconds(value).expr, types.TIMESTAMP.unit)
 
 
-def part(name: str, value: Value) -> Value:
+def part(name: str, value: Value, *, called_by_name: bool = False) -> Value:
+    """`date_part`. DuckDB drops nanoseconds there, but rounds them in `year(x)` and its kin."""
     unit = _unit(name)
+    if value.type is types.TIMESTAMP_NS and not (called_by_name and unit in _CALENDAR_PARTS):
+        value = Value(apply(Op.DIVIDE_FLOOR, value.expr, 1000), types.TIMESTAMP)
     if unit in _COUNTED_WITHIN:
-        if value.type is types.TIMESTAMP_NS:
-            ticks = apply(Op.DIVIDE_FLOOR, value.expr, 1000)
-        else:
-            ticks = value.expr if value.type is types.TIME else _in_microseconds(value).expr
+        ticks = value.expr if value.type is types.TIME else _in_microseconds(value).expr
         size, larger = _MICROSECONDS[unit], _MICROSECONDS[_COUNTED_WITHIN[unit]]
         return Value(_modulo(apply(Op.DIVIDE_FLOOR, ticks, size), larger // size), types.BIGINT)
     if unit not in _CALENDAR_PARTS:
         raise NotNativeError(f"the date part {name!r}")
     days = _days(value)
     expr = _CALENDAR_PARTS[unit](days)
-    if unit == "year" and value.type.zoned and value.type.scale < 9:
+    if unit == "year" and value.type.zoned:
         # With a zone, DuckDB counts the years before our era upward from 1.
         ours = within(days, (Interval(_FIRST_DAY_OF_OUR_ERA, None),))
         expr = choose(ours, expr, apply(Op.SUBTRACT, integer(1), expr))

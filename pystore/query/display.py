@@ -73,14 +73,18 @@ def as_text(head: pa.Table) -> str:
 
 
 def as_html(head: pa.Table) -> str:
-    def row(cells: list[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(each)}</{tag}>" for each in cells) + "</tr>"
+    cells = _cells(head)
+    return html_table(cells[:2], cells[2:], _footer(head))
 
-    names, types, *rows = _cells(head)
-    body = "".join(row(each, "td") for each in rows)
+
+def html_table(head: Sequence[Sequence[str]], body: Sequence[Sequence[str]], note: str) -> str:
+    def rows(table: Sequence[Sequence[str]], tag: str) -> str:
+        cells = ([f"<{tag}>{html.escape(each)}</{tag}>" for each in row] for row in table)
+        return "".join(f"<tr>{''.join(row)}</tr>" for row in cells)
+
     # The classes keep a notebook from typesetting what lies between two dollar signs.
     return (
         '<div class="tex2jax_ignore mathjax_ignore"><table>'
-        f"<thead>{row(names, 'th')}{row(types, 'td')}</thead><tbody>{body}</tbody>"
-        f"</table><small>{_footer(head)}</small></div>"
+        f"<thead>{rows(head, 'th')}</thead><tbody>{rows(body, 'td')}</tbody>"
+        f"</table><small>{html.escape(note)}</small></div>"
     )

@@ -1,11 +1,11 @@
 """Conditions as the kernels' filters, with as much as possible in the tests that run on codes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from pystore.native.program import AllOf, AnyOf, Expr, Filter, Holds, Interval, Op, Within
+from pystore.native.program import AllOf, AnyOf, Expr, Filter, Holds, Interval, Kind, Op, Within
 from pystore.query.intervals import EVERYTHING, Intervals, complement, intersection, union
-from pystore.query.values import integer, test, within
+from pystore.query.values import integer, nodes, test, within
 
 ALL_ROWS: Filter = AllOf(())
 NO_ROWS: Filter = AnyOf(())
@@ -120,10 +120,16 @@ def any_of(parts: Iterable[Filter]) -> Filter:
     return merged[0] if len(merged) == 1 else AnyOf(merged)
 
 
-def leaves(filter: Filter) -> Iterator[Within | Holds]:
-    """Depth first, which is the order of the kernels' figures."""
-    if isinstance(filter, Within | Holds):
-        yield filter
-    else:
-        for part in filter.parts:
-            yield from leaves(part)
+def can_fail(filter: Filter) -> bool:
+    """Whether the filter may raise for some row, as on overflow or a zero divisor."""
+    if isinstance(filter, Within):
+        return False
+    if isinstance(filter, Holds):
+        return any(map(_can_fail, nodes(filter.test)))
+    return any(map(can_fail, filter.parts))
+
+
+def _can_fail(node: Expr) -> bool:
+    if node.op in (Op.DIVIDE, Op.REMAINDER) and node.kind is Kind.INTEGER:
+        return node.args[1].op is not Op.CONSTANT or node.args[1].value == 0
+    return node.op in (Op.CHECK, Op.TO_INTEGER)

@@ -8,11 +8,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pystore.errors import QueryError
 from pystore.schema.types import Chunked
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
+
+_INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
 
 
 def with_distinct_names(rows: pa.Table) -> pa.Table:
@@ -36,6 +39,22 @@ def with_plain_integers(rows: pa.Table, sums: Sequence[int]) -> pa.Table:
         with suppress(pa.ArrowInvalid):
             narrow = rows.column(position).cast(pa.int64())
             rows = rows.set_column(position, rows.column_names[position], narrow)
+    return rows
+
+
+def with_durations(rows: pa.Table) -> pa.Table:
+    """Intervals without months as durations, since frames have no type for intervals."""
+    for position, column in enumerate(rows.columns):
+        if column.type != pa.month_day_nano_interval() or rows.schema.pandas_metadata:
+            continue
+        intervals = pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
+        parts = np.frombuffer(intervals.buffers()[1] or b"", _INTERVAL, len(intervals))
+        missing = intervals.is_null().to_numpy(zero_copy_only=False)
+        if not parts["months"][~missing].any():
+            spans = parts["days"].astype("m8[D]") + (parts["nanoseconds"] // 1000).astype("m8[us]")
+            rows = rows.set_column(
+                position, rows.column_names[position], pa.array(spans, mask=missing)
+            )
     return rows
 
 
@@ -78,6 +97,9 @@ def to_pandas(rows: pa.Table) -> "pd.DataFrame":
 def to_polars(rows: pa.Table) -> "pl.DataFrame":
     import polars as pl
 
-    frame = pl.from_arrow(rows, rechunk=False)
+    try:
+        frame = pl.from_arrow(with_durations(rows), rechunk=False)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise QueryError(f"Polars cannot hold a column of this result: {error}") from None
     assert isinstance(frame, pl.DataFrame)
     return frame

@@ -10,17 +10,15 @@ from contextlib import suppress
 from sqlglot import exp
 
 from pystore.errors import NotFoundError
-from pystore.native.program import Filter, Holds, Op
+from pystore.native.program import Filter
 from pystore.query.binder import Binder, Scope
 from pystore.query.constants import exactly, read_text
-from pystore.query.filters import ALL_ROWS, all_of, any_of, leaves, rows_where
+from pystore.query.filters import ALL_ROWS, all_of, any_of, can_fail, rows_where
 from pystore.query.sqltypes import NotNativeError
 from pystore.query.statement import Statement
 from pystore.query.syntax import Node, as_test, operands, slot_of, unwrapped
-from pystore.query.values import nodes
 from pystore.schema import TableDefinition, fold_case
 
-_CAN_FAIL = {Op.CHECK, Op.DIVIDE, Op.REMAINDER, Op.TO_INTEGER}
 _NOT_FOR_THIS_TABLE = (NotNativeError, NotFoundError, RecursionError)
 
 
@@ -84,9 +82,7 @@ def _implied(node: Node, binder: Binder) -> Filter:
     except _NOT_FOR_THIS_TABLE:
         return ALL_ROWS
     # The rest of the query might have kept the failing row away from the test.
-    tests = (leaf.test for leaf in leaves(filter) if isinstance(leaf, Holds))
-    can_fail = any(each.op in _CAN_FAIL for test in tests for each in nodes(test))
-    return ALL_ROWS if can_fail else filter
+    return ALL_ROWS if can_fail(filter) else filter
 
 
 def casts_against_rounding(

@@ -71,7 +71,7 @@ class Result:
         return self._read(lambda execution: execution.read_all())
 
     def _for_frames(self) -> pa.Table:
-        rows = frames.with_distinct_names(self.to_arrow())
+        rows = frames.with_durations(frames.with_distinct_names(self.to_arrow()))
         return frames.with_plain_integers(rows, self._execution.integer_sums())
 
     def to_pandas(self) -> "pd.DataFrame":

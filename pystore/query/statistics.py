@@ -49,7 +49,7 @@ def float_of_rank(rank: int) -> float:
 
 
 def _as_numbers(least: bytes, bound: bytes, greatest: bytes) -> list[int]:
-    """Stored bounds hold at most 16 bytes."""
+    """Stored bounds are short prefixes."""
     return [int.from_bytes(text[:16].ljust(16, b"\0")) for text in (least, bound, greatest)]
 
 

@@ -30,6 +30,7 @@ _MISREAD = re.compile(
         | (?<!\w)[exbn]\0 | &\0           # strings with a prefix
         | \0[\w.]                         # 0x10, 1a, 1.2.3
         | (?:[-+*/%(,=<>]|\b(?:select|distinct|all))\s*\+   # a unary plus, which sqlglot drops
+        | [,(]\s*, | ,\s*\)                # empty items in a list
         | '                               # an unclosed quote
         | (?:(?:\bnot\b|[-+~])\s*){8}     # more prefixes than the parser's stack should hold
     """,

@@ -114,7 +114,7 @@ def _count_slot(tree: Node, name: str) -> int | None:
         return None
     expect_only(clause, "expression")
     slot = slot_of(clause.expression)
-    if slot is None and clause.expression != exp.Var(this="ALL"):
+    if slot is None and clause.expression not in (exp.Var(this="ALL"), exp.Null()):
         raise NotNativeError(f"a computed {name.upper()}")
     return slot
 

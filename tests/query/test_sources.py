@@ -121,7 +121,7 @@ def test_the_rest_of_a_dataset(table, tmp_path):
     assert dataset.take([5], columns=["id"])["id"].to_pylist() == [5]
     assert sum(map(len, dataset.to_batches(columns=["word"]))) == COUNT
     assert few.sort_by([("id", "descending")]).to_table()["id"].to_pylist() == [9, 8, 7]
-    ds.write_dataset(few, tmp_path / "out", format="parquet")
+    ds.write_dataset(few.scanner().to_reader(), tmp_path / "out", format="parquet")
     assert ds.dataset(tmp_path / "out").count_rows() == 3
     with pytest.raises(OSError, match="its own methods"):
         ds.Scanner.from_dataset(dataset).to_table()

@@ -90,9 +90,11 @@ def not_native(both, expressions, params=None, table="t"):
 def test_operators_on_numbers(both, symbol):
     for left in NUMBERS + WRITTEN[:3]:
         others = NUMBERS + WRITTEN * (left in NUMBERS)
-        handed_over = not_native(both, [f"{left} {symbol} {right}" for right in others])
-        fractions = [each for each in handed_over if symbol == "//" and {*"df.e"} & {*each}]
-        assert handed_over == fractions
+        if symbol == "//":  # on fractions it is native only with a constant divisor
+            others = [
+                each for each in others if each in WRITTEN or {left[0], each[0]} <= {*"iu23("}
+            ]
+        assert not_native(both, [f"{left} {symbol} {right}" for right in others]) == []
 
 
 @pytest.mark.parametrize("form", ["CASE WHEN flag THEN {} ELSE {} END", "coalesce({}, {})"])
@@ -125,6 +127,7 @@ def test_functions_of_times(both):
     for name in moments:
         forms = [f"date_part('{unit}', {name})" for unit in [*units, "microsecond", "dow", "doy"]]
         forms += [f"date_trunc('{unit}', {name})" for unit in units]
+        forms += [f"{unit}({name})" for unit in units]
         forms += [f"{name}::DATE", f"extract(isodow FROM {name})"]
         if name != "zoned_ns":
             forms += [f"{name} - INTERVAL 13 {unit}" for unit in units]
@@ -184,12 +187,16 @@ def test_other_expressions(both):
         ("day = ?", "2020-03-04"),
         ("i8 = ?", None),
         ("span < ?", dt.timedelta(days=3)),
-        ("i8 IN ?", [7, None, 1]),
-        ("word NOT IN ?", ["a"]),
     ],
 )
 def test_parameters(both, form, value):
     assert not_native(both, [form], [value]) == []
+
+
+@pytest.mark.parametrize("values", [[7, None, 1], [2.5], []])
+def test_a_list_parameter(both, values):
+    for test in ("IN", "NOT IN"):
+        oracle.check(*both, f"SELECT i8 FROM t WHERE i8 {test} ?", [values])
 
 
 def test_the_ends_of_each_range(db):
