@@ -37,6 +37,7 @@ cdef extern from "runtime/pool.h" nogil:
         FAIL_MEMORY_LIMIT
         FAIL_NO_MEMORY
         FAIL_ARGUMENT
+        FAIL_FETCH
         FAIL_INTERRUPTED
     ctypedef struct Failure:
         FailureKind kind
@@ -130,11 +131,12 @@ cdef extern from "segment/index.h" nogil:
         MAPPING_DICTIONARY
         ENCODING_BYTES
     ctypedef struct PageEntry:
+        uint64_t offset
         uint32_t size
         uint8_t encoding
     ctypedef struct ColumnEntry:
         Span bounds, stored
-        uint32_t id, nulls, entries, text_size, page_count
+        uint32_t id, nulls, entries, text_size, first_page, page_count
         uint8_t kind, mapping, index
     ctypedef struct Footer:
         uint64_t partition
@@ -142,12 +144,16 @@ cdef extern from "segment/index.h" nogil:
     ctypedef struct Column:
         const ColumnEntry *entry
     ctypedef struct CSegment "Segment":
+        int (*fetch)(void *, size_t) noexcept nogil
+        void *owner
+        const PageEntry *directory
         const Footer *footer
         uint32_t rows, row_pages
         Column *columns
     ctypedef struct Access:
         uint64_t gathered, decoded
     void segment_open(CSegment *, const uint8_t *, size_t, const char *)
+    void segment_supply(CSegment *, size_t, const uint8_t *, size_t)
     void segment_close(CSegment *)
     void segment_verify(const CSegment *)
     const Column *segment_column(const CSegment *, uint32_t, size_t)
@@ -276,6 +282,7 @@ cdef extern from "query/scan.h" nogil:
     void take_addresses(
         Heap *, const CSource *, Projection, const int32_t *, const uint32_t *, size_t, int, Table *
     )
+    size_t filter_candidate_pages(const Filter *, const Part *, uint32_t *)
     ctypedef struct ClauseStats:
         uint64_t rows_in, rows_out, pruned_by_index
     ctypedef struct RowCounts:
@@ -291,6 +298,7 @@ cdef extern from "query/scan.h" nogil:
         const CPlan *plan
         const int32_t *positions
         size_t position_count
+        uint32_t first_row, row_count
         const double *gather_below
         bint reorder
         int threads

@@ -31,6 +31,8 @@ cdef int finish(Guard *guard) except -1:
     cdef FailureKind kind = guard_leave(guard)
     if kind == FAIL_INTERRUPTED:
         return -1
+    if kind == FAIL_FETCH:
+        raise (<Segment><void *><uintptr_t>int(guard.failure.message)).fetch_error
     if kind:
         raise ERRORS[kind](guard.failure.message.decode("utf-8", "replace"))
     return 0

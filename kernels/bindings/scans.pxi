@@ -19,7 +19,8 @@ cdef class Scan:
 
     def __cinit__(
         self, Source source not None, Plan plan not None, filter=None, *, limit=None, offset=0,
-        segments=None, gather_below=None, bint reorder=True, int threads=1, memory_limit=None,
+        segments=None, rows=None, gather_below=None, bint reorder=True, int threads=1,
+        memory_limit=None,
     ):
         self.source, self.plan, self.memory = source, plan, Memory()
         plan.reader.check_fields(source.kinds)
@@ -39,6 +40,9 @@ cdef class Scan:
                     raise IndexError(f"there is no segment {position}")
                 positions[i] = position
             first.positions, first.position_count = positions, len(segments)
+        if rows is not None:
+            first.first_row = rows[0] if rows[0] < rows[1] else UINT32_MAX
+            first.row_count = max(rows[1] - rows[0], 1)
         if gather_below is not None:
             shares = <double *>self.memory.zeroed(len(source.kinds), sizeof(double))
             for i in range(len(source.kinds)):

@@ -23,8 +23,10 @@ def encode_segment(rows, ids, *, order=None, indexes=None, uint64_t partition=0,
     cdef Encoded encoded = Encoded()
     cdef Encoder *encoder = &encoded.encoder
     encoder.table, encoder.ids, encoder.indexes = given.table, &numbers[0], kinds
-    encoder.order = NULL if order is None else &index[0]
-    encoder.rows = given.table.rows if order is None else len(index)
+    encoder.rows = given.table.rows
+    if order is not None:
+        encoder.order = &index[0]
+        encoder.rows = index.shape[0]
     encoder.partition = partition
     cdef Guard guard
     with nogil:
@@ -52,12 +54,34 @@ cdef object bound_value(int128 number, Kind kind):
     return value
 
 
+cdef const PageEntry *checked_pages(const Column *column) except NULL:
+    cdef const PageEntry *pages = NULL
+    cdef Guard guard
+    if guard_try(&guard):
+        pages = column_pages(column)
+    finish(&guard)
+    return pages
+
+
+cdef int fetch_page(void *owner, size_t page) noexcept with gil:
+    cdef Segment segment = <Segment>owner
+    try:
+        segment.supply(page, segment.fetch(page))
+    except BaseException as error:
+        segment.fetch_error = error
+        return False
+    return True
+
+
 cdef class Segment:
     cdef CSegment segment
     cdef const uint8_t[::1] data
+    cdef object fetch, fetch_error
     cdef object __weakref__
 
-    def __cinit__(self, data, name):
+    def __cinit__(self, data, name, fetch=None):
+        if fetch is not None:
+            self.fetch, self.segment.fetch, self.segment.owner = fetch, fetch_page, <void *>self
         self.data = bytes_of(data)
         if <uintptr_t>&self.data[0] % 8:
             self.data = bytes(self.data)
@@ -82,15 +106,33 @@ cdef class Segment:
     def ids(self):
         return [self.segment.columns[i].entry.id for i in range(self.segment.footer.column_count)]
 
+    def directory(self):
+        return bytes(self.data[<const uint8_t *>self.segment.directory - &self.data[0]:])
+
+    def pages(self, id):
+        cdef const Column *column = segment_column(&self.segment, id, 0)
+        found = np.empty((column.entry.page_count if column else 0, 3), np.int64)
+        cdef int64_t[:, ::1] out = found
+        cdef const PageEntry *pages = checked_pages(column) if column else NULL
+        cdef Py_ssize_t i
+        for i in range(out.shape[0]):
+            out[i, 0] = column.entry.first_page + i
+            out[i, 1] = pages[i].offset
+            out[i, 2] = pages[i].size
+        return found
+
+    def supply(self, size_t page, data):
+        cdef const uint8_t[::1] given = bytes_of(data)
+        cdef Guard guard
+        if guard_try(&guard):
+            segment_supply(&self.segment, page, &given[0], given.shape[0])
+        finish(&guard)
+
     def summary(self, field):
         cdef const Column *column = segment_column(&self.segment, field.id, 0)
         if not column:
             return None
-        cdef const PageEntry *pages = NULL
-        cdef Guard guard
-        if guard_try(&guard):
-            pages = column_pages(column)
-        finish(&guard)
+        cdef const PageEntry *pages = checked_pages(column)
         cdef const ColumnEntry *entry = column.entry
         cdef uint64_t size = 0, used = 0
         for i in range(entry.page_count):

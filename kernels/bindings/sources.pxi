@@ -90,6 +90,24 @@ cdef class Source:
         finish(&guard)
         return export_table(&taken, plan.schema)
 
+    def candidate_pages(self, filter):
+        cdef Memory memory = Memory()
+        cdef Filter *compiled = <Filter *>memory.zeroed(1, sizeof(Filter))
+        compile_filter(filter, self.kinds, memory, compiled)
+        cdef const Part *part
+        cdef uint32_t[::1] out
+        cdef size_t position, count = 0
+        cdef Guard guard
+        found = []
+        for position in range(self.source.part_count):
+            part = &self.source.parts[position]
+            out = pages = np.empty(part.rows // C_PAGE_ROWS + 1, np.uint32)
+            if guard_try(&guard):
+                count = filter_candidate_pages(compiled, part, &out[0])
+            finish(&guard)
+            found.append(pages[:count])
+        return found
+
     def get(self, key, fields):
         self.check_key(len(key))
         cdef Memory memory = Memory()

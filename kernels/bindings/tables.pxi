@@ -118,7 +118,9 @@ def rows_before(keys, bound, *, bint inclusive=False):
 def key_starts(keys, order=None):
     cdef Borrowed rows = Borrowed(keys)
     cdef const uint32_t[::1] listed = None if order is None else rows_below(order, rows.table.rows)
-    cdef const uint32_t *index = NULL if order is None else &listed[0]
+    cdef const uint32_t *index = NULL
+    if order is not None:
+        index = &listed[0]
     cdef size_t count = rows.table.rows if order is None else listed.shape[0]
     starts = np.empty(count + 1, np.uint32)
     cdef uint32_t[::1] out = starts

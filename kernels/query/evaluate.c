@@ -156,6 +156,11 @@ static const Vector *compute(Evaluator *evaluator, int id, Vector *out) {
     const Vector *b = node->arg_count == 2 ? evaluate_flagged(evaluator, node->args[1]) : a;
     Span given = evaluator->slots[node->args[0]].bounds.span;
     if (node->op == OP_CHECK && given.least >= node->allowed.least && given.greatest <= node->allowed.greatest) return a;
+    if (node->op == OP_IF && !a->flagged) {
+        /* A batch that all goes one way does not compute the other. */
+        size_t taken = simd->sum(a->narrow, count);
+        if (!taken || taken == count) return vector_as(evaluate_flagged(evaluator, node->args[taken ? 1 : 2]), out->form, count, out);
+    }
     inherit_flags(out, a, b, count);
     uint8_t inside[VECTOR_ROWS];
     switch (node->op) {

@@ -28,7 +28,7 @@ static Match join(const ClauseRun *parent, Match so_far, Match child) { return c
 
 static Match bind_clause(FilterRun *run, ClauseRun *clause, size_t rows) {
     if (type_of(clause) == CLAUSE_TEST) {
-        Match match = rows ? test_prepare(&clause->test, rows) : test_match_bounds(&clause->test);
+        Match match = rows ? test_prepare(&clause->test, rows, !run->stays_local) : test_match_bounds(&clause->test);
         clause->indexed = match == MATCH_SOME && clause->test.index;
         clause->cost = rows && match == MATCH_SOME ? test_cost(&clause->test) : 0;
         return clause->part_match = match;
@@ -61,6 +61,18 @@ static Match match_page(FilterRun *run, ClauseRun *clause, size_t page) {
 }
 
 Match filter_match_page(FilterRun *run, size_t page) { return run->filter->count ? match_page(run, run->clauses, page) : MATCH_ALL; }
+
+size_t filter_candidate_pages(const Filter *filter, const Part *part, uint32_t *pages) {
+    FilterRun run = {.stays_local = true};
+    filter_init(&run, scratch_heap(), filter, NULL);
+    filter_bind(&run, part, part->rows);
+    size_t count = 0;
+    for (size_t page = 0; page * PAGE_ROWS < part->rows; page++) {
+        bool live = !part->dead || simd->mask_count(part->dead + page * PAGE_WORDS, PAGE_WORDS) < rows_in_page(part, page);
+        if (live && filter_match_page(&run, page)) pages[count++] = page;
+    }
+    return count;
+}
 
 static size_t keep(FilterRun *run, ClauseRun *clause, size_t page, uint64_t *mask, size_t count, bool by_index);
 

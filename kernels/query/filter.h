@@ -20,6 +20,7 @@ typedef struct {
     const Filter *filter;
     Evaluator evaluator;
     ClauseRun *clauses;
+    bool stays_local; /* only zones will be asked, so no dictionary is worth fetching */
 } FilterRun;
 
 void filter_init(FilterRun *run, Heap *heap, const Filter *filter, Access *accesses);
@@ -32,6 +33,9 @@ Match filter_bind(FilterRun *run, const Part *part, size_t rows);
 Match filter_match_page(FilterRun *run, size_t page);
 size_t filter_keep_by_indexes(FilterRun *run, size_t page, uint64_t *mask, size_t count);
 size_t filter_keep(FilterRun *run, size_t page, uint64_t *mask, size_t count);
+
+/* Lists the part's pages that have live rows and that zones leave. Returns how many. */
+size_t filter_candidate_pages(const Filter *filter, const Part *part, uint32_t *pages);
 
 /* Moves tests that have proved cheap for what they reject ahead of the others. */
 void filter_reorder(FilterRun *run);

@@ -32,7 +32,8 @@ static void narrow(const Search *search, int depth, uint32_t start, uint32_t sto
     Evaluator *evaluator = &search->run->evaluator;
     const Clause *test = depth < search->key_count ? required_test(search->run->filter, search->key[depth]) : NULL;
     const Column *column = test ? part_column(evaluator->part, search->key[depth]) : NULL;
-    if (!column) {
+    /* Each probe of a page that is elsewhere would be a request. */
+    if (!column || !column->segment->bytes) {
         add_stretch(search, start, stop);
         return;
     }

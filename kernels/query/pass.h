@@ -35,6 +35,7 @@ typedef struct {
     Sink sink;
     const int32_t *positions; /* the parts to read; NULL for all */
     size_t position_count;
+    uint32_t first_row, row_count; /* of each part; a count of 0 is all of them */
     const double *gather_below; /* may be NULL */
     bool reorder;
     int threads;

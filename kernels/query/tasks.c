@@ -22,6 +22,20 @@ static Stretch *stretches_of(const Pass *pass, size_t *count) {
     return (Stretch *)pass->stretches.bytes;
 }
 
+/* Keeps the stretches from `first` on within the rows asked for, and returns their rows. */
+static size_t clip_stretches(Pass *pass, size_t first) {
+    size_t count, rows = 0, stop = pass->row_count ? (size_t)pass->first_row + pass->row_count : SIZE_MAX;
+    Stretch *stretches = stretches_of(pass, &count);
+    for (size_t i = first; i < count; i++) {
+        Stretch clipped = {stretches[i].part, MAX(stretches[i].start, pass->first_row), MIN(stretches[i].stop, stop)};
+        if (clipped.start >= clipped.stop) continue;
+        stretches[first++] = clipped;
+        rows += clipped.stop - clipped.start;
+    }
+    pass->stretches.size = first * sizeof(Stretch);
+    return rows;
+}
+
 /* Finds each part's stretches, and returns the parts that have any, ending with NULL. */
 static const Part **prune(Pass *pass, Match *matches) {
     const Source *source = pass->source;
@@ -31,11 +45,11 @@ static const Part **prune(Pass *pass, Match *matches) {
     for (size_t i = 0; i < count && pass->limit; i++) {
         const Part *part = &source->parts[pass->positions ? (size_t)pass->positions[i] : i];
         if (part->dead_count == part->rows) continue;
-        size_t first = pass->stretches.size / sizeof(Stretch), last, rows = 0;
+        size_t first = pass->stretches.size / sizeof(Stretch);
         Match match = matches[part->position] = filter_bind(&planner->filter, part, 0);
         if (match == MATCH_ALL) *PUSH(&pass->stretches, Stretch) = (Stretch){part, 0, part->rows};
         if (match == MATCH_SOME) filter_key_stretches(&planner->filter, source->key, source->key_count, &pass->stretches);
-        for (const Stretch *stretches = stretches_of(pass, &last); first < last; first++) rows += stretches[first].stop - stretches[first].start;
+        size_t rows = clip_stretches(pass, first);
         *(match == MATCH_NONE ? &planner->counts.pruned_by_zones : &planner->counts.pruned_by_key) += part->rows - rows;
         pass->rows += pass->rows_by_part[part->position] = rows;
         if (rows) parts[kept++] = part;
@@ -48,7 +62,7 @@ static void answer_from_summaries(Pass *pass, const Match *matches) {
     Stretch *stretches = stretches_of(pass, &count);
     for (size_t i = 0; i < count; i++) {
         const Part *part = stretches[i].part;
-        if (matches[part->position] == MATCH_ALL && groups_add_summary(&pass->groups, 0, part)) {
+        if (matches[part->position] == MATCH_ALL && pass->rows_by_part[part->position] == part->rows && groups_add_summary(&pass->groups, 0, part)) {
             pass->rows -= part->rows;
             pass->workers->counts.rows_passed += part->rows;
         } else {

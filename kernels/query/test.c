@@ -109,7 +109,7 @@ static void prepare_index(Test *test, bool on_column) {
     test->index = entry->index;
 }
 
-Match test_prepare(Test *test, size_t rows) {
+Match test_prepare(Test *test, size_t rows, bool may_fetch) {
     const Node *node = &test->evaluator->program->nodes[test->clause->node];
     const Column *column = part_column(test->evaluator->part, node->field);
     bool on_column = node->op == OP_COLUMN;
@@ -121,13 +121,15 @@ Match test_prepare(Test *test, size_t rows) {
     Match match = test_match_bounds(test);
     if (match != MATCH_SOME || !column) return match;
     const ColumnEntry *entry = column->entry;
+    bool looks_up = may_fetch || lookup_table_at_hand(column);
+    if (!looks_up && !stores_texts(entry)) return match;
     if (!on_column && !(entry->mapping == MAPPING_DICTIONARY && entry->entries <= rows && test_entries(test, column))) return match;
 
     test->column = column;
     column_pages(column);
     if (stores_texts(entry)) {
         test->stored = test->clause->set;
-        prepare_needles(test);
+        if (looks_up) prepare_needles(test);
     } else {
         if (on_column) column_stored_spans(column, &test->clause->set, &test->spans);
         test->stored = (Intervals){test->spans.size / sizeof(Span), (const Span *)test->spans.bytes};

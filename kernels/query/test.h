@@ -34,7 +34,7 @@ void test_init(Test *test, const Clause *clause, Evaluator *evaluator);
 /* From the bounds alone, once the evaluator is bound to a part. */
 Match test_match_bounds(const Test *test);
 /* Gets ready for the evaluator's part, of which `rows` will be tested. */
-Match test_prepare(Test *test, size_t rows);
+Match test_prepare(Test *test, size_t rows, bool may_fetch);
 Match test_match_page(const Test *test, size_t page);
 /* Relative time for a row. */
 double test_cost(const Test *test);

@@ -18,6 +18,7 @@ typedef enum {
     FAIL_MEMORY_LIMIT,
     FAIL_NO_MEMORY,
     FAIL_ARGUMENT,
+    FAIL_FETCH, /* the message is the address of the segment's `owner`, which knows why */
     FAIL_INTERRUPTED,
 } FailureKind;
 

@@ -40,23 +40,25 @@ static bool column_entry_is_sound(const Segment *segment, const ColumnEntry *ent
 
 void segment_open(Segment *segment, const uint8_t *bytes, size_t size, const char *name) {
     segment->name = name = heap_copy(&segment->heap, name, strlen(name) + 1);
-    segment->bytes = bytes;
-    if (size < sizeof(Header) + sizeof(Footer) || memcmp(bytes, SEGMENT_MAGIC, 8))
+    segment->bytes = segment->fetch ? NULL : bytes;
+    if (size < sizeof(Header) + sizeof(Footer) || memcmp(segment->bytes ? bytes : bytes + size - sizeof(Header), SEGMENT_MAGIC, 8))
         fail(FAIL_CORRUPT, "%s is not a pystore segment, or its start is damaged", name);
     const Footer *footer = segment->footer = (const Footer *)(bytes + size - sizeof(Footer));
-    if (size % 8 || memcmp(&footer->header, bytes, sizeof(Header))) segment_corrupt(segment, "it is cut short, or its end is not its own");
+    if (size % 8 || (segment->bytes && memcmp(&footer->header, bytes, sizeof(Header)))) segment_corrupt(segment, "it is cut short, or its end is not its own");
     if (footer->header.version != FORMAT_VERSION)
         fail(FAIL_CORRUPT, "%s has format version %llu, and this release reads version %d. Upgrade pystore", name,
              (unsigned long long)footer->header.version, FORMAT_VERSION);
     size_t pages_size = (size_t)footer->page_count * sizeof(PageEntry);
     size_t columns_size = (size_t)footer->column_count * sizeof(ColumnEntry);
-    if (footer->directory_offset > size || footer->directory_offset + pages_size + columns_size + sizeof(Footer) != size)
+    size_t start = segment->bytes ? footer->directory_offset : 0;
+    if (start > size || start + pages_size + columns_size + sizeof(Footer) != size)
         segment_corrupt(segment, "its directory does not fit it");
     const uint8_t *columns = (const uint8_t *)footer - columns_size;
     if (simd->checksum(columns, columns_size + offsetof(Footer, checksum)) != footer->checksum)
         segment_corrupt(segment, "its directory fails its checksum");
     if (!footer->rows || footer->rows > SEGMENT_ROWS) segment_corrupt(segment, "its row count is impossible");
 
+    segment->directory = (const PageEntry *)(bytes + start);
     segment->rows = footer->rows;
     segment->row_pages = divide_up(footer->rows, PAGE_ROWS);
     segment->columns = ALLOC(&segment->heap, Column, footer->column_count);
@@ -65,8 +67,7 @@ void segment_open(Segment *segment, const uint8_t *bytes, size_t size, const cha
         const ColumnEntry *entry = (const ColumnEntry *)columns + i;
         if (entry->first_page != next_page || !column_entry_is_sound(segment, entry))
             segment_corrupt(segment, "a column's description is impossible");
-        const PageEntry *pages = (const PageEntry *)(bytes + footer->directory_offset) + entry->first_page;
-        segment->columns[i] = (Column){segment, entry, pages, checked + entry->first_page};
+        segment->columns[i] = (Column){segment, entry, segment->directory + entry->first_page, checked + entry->first_page};
         next_page += entry->page_count;
     }
 }
@@ -89,7 +90,7 @@ static bool row_page_entry_is_sound(const Column *column, size_t index) {
     if (!page_entry_is_sound(entry, rows) || (entry->encoding == ENCODING_TEXT) != stores_texts(owner)) return false;
     if (entry->zone.least < owner->stored.least || entry->zone.greatest > owner->stored.greatest) return false;
     Page page;
-    size_t size = page_open(&page, entry, rows, column->segment->bytes);
+    size_t size = page_open(&page, entry, rows, (const uint8_t *)entry);
     return entry->encoding == ENCODING_TEXT ? entry->size >= size : entry->size == size;
 }
 
@@ -127,10 +128,9 @@ static bool lookup_table_is_sound(const ColumnEntry *column, const uint8_t *byte
     return !falls;
 }
 
-const uint8_t *column_check_page(const Column *column, size_t index) {
+static const uint8_t *accept_page(const Column *column, size_t index, const uint8_t *bytes) {
     const Segment *segment = column->segment;
-    const PageEntry *entry = &column_pages(column)[index];
-    const uint8_t *bytes = segment->bytes + entry->offset;
+    const PageEntry *entry = &column->pages[index];
     if (simd->checksum(bytes, entry->size) != entry->checksum) segment_corrupt(segment, "a page fails its checksum");
     bool sound;
     if (index < segment->row_pages) {
@@ -147,6 +147,27 @@ const uint8_t *column_check_page(const Column *column, size_t index) {
     return bytes;
 }
 
+const uint8_t *column_check_page(const Column *column, size_t index) {
+    static const uint64_t nothing[SLACK / 8];
+    const Segment *segment = column->segment;
+    const PageEntry *entry = &column_pages(column)[index];
+    if (!entry->size) return accept_page(column, index, (const uint8_t *)nothing);
+    if (segment->bytes) return accept_page(column, index, segment->bytes + entry->offset);
+    if (!segment->fetch(segment->owner, entry - segment->directory)) fail(FAIL_FETCH, "%zu", (size_t)segment->owner);
+    return __atomic_load_n(&column->checked_pages[index], __ATOMIC_ACQUIRE);
+}
+
+void segment_supply(Segment *segment, size_t page, const uint8_t *bytes, size_t size) {
+    for (const Column *column = segment->columns; column < segment->columns + segment->footer->column_count; column++) {
+        size_t index = page - column->entry->first_page;
+        if (index >= column->entry->page_count) continue;
+        if (column_pages(column)[index].size != size) segment_corrupt(segment, "a page has the wrong size");
+        if (!column->checked_pages[index]) accept_page(column, index, heap_copy(&segment->heap, bytes, size));
+        return;
+    }
+    fail(FAIL_ARGUMENT, "there is no page %zu", page);
+}
+
 void segment_verify(const Segment *segment) {
     size_t at = sizeof(Header);
     for (size_t i = 0; i < segment->footer->column_count; i++) {
@@ -155,11 +176,11 @@ void segment_verify(const Segment *segment) {
         for (size_t page = 0; page < column->entry->page_count; page++) {
             const PageEntry *entry = &column->pages[page];
             column_check_page(column, page);
-            for (; at < entry->offset; at++)
+            for (; segment->bytes && at < entry->offset; at++)
                 if (segment->bytes[at]) segment_corrupt(segment, "the padding between its pages is not blank");
             at = entry->offset + entry->size;
         }
     }
-    for (; at < segment->footer->directory_offset; at++)
+    for (; segment->bytes && at < segment->footer->directory_offset; at++)
         if (segment->bytes[at]) segment_corrupt(segment, "the padding after its pages is not blank");
 }

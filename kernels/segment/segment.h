@@ -14,15 +14,22 @@ typedef struct {
 
 typedef struct Segment {
     const char *name;
-    const uint8_t *bytes;
+    const uint8_t *bytes; /* NULL if the pages are elsewhere */
+    /* Then this calls `segment_supply` for the page, or returns 0. */
+    int (*fetch)(void *owner, size_t page);
+    void *owner;
+    const PageEntry *directory;
     const Footer *footer;
     uint32_t rows, row_pages;
     Column *columns;
     Heap heap;
 } Segment;
 
-/* `segment` is zeroed, and is to be closed even if this fails. `bytes` is aligned to 8. */
+/* `segment` is zeroed but for `fetch` and `owner`, and is to be closed even if this fails. `bytes`
+ * is aligned to 8, and is the whole file or, with `fetch`, its directory. */
 void segment_open(Segment *segment, const uint8_t *bytes, size_t size, const char *name);
+/* Checks and keeps a copy of a page, by its number in the directory. One thread at a time. */
+void segment_supply(Segment *segment, size_t page, const uint8_t *bytes, size_t size);
 void segment_close(Segment *segment);
 void segment_verify(const Segment *segment);
 _Noreturn void segment_corrupt(const Segment *segment, const char *what);
@@ -52,6 +59,11 @@ INLINE void column_page(const Column *column, size_t index, Page *page) {
 
 /* The dictionary or the symbol table. */
 INLINE const void *column_lookup_table(const Column *column) { return column_bytes(column, column->segment->row_pages); }
+
+INLINE bool lookup_table_at_hand(const Column *column) {
+    size_t page = column->segment->row_pages;
+    return column->segment->bytes || !column_pages(column)[page].size || __atomic_load_n(&column->checked_pages[page], __ATOMIC_RELAXED);
+}
 
 /* Whether the pages hold texts rather than integers. */
 INLINE bool stores_texts(const ColumnEntry *entry) { return entry->kind == KIND_TEXT && entry->mapping != MAPPING_DICTIONARY; }

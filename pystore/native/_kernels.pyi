@@ -5,7 +5,7 @@ durations, string, binary, large_string and large_binary. Callers convert every 
 may be sliced and chunked, and hold fewer than 2**32 rows.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -61,8 +61,24 @@ def encode_segment(
 class Segment:
     """An open segment. Pages are checked on first use; damage raises `CorruptionError`."""
 
-    def __init__(self, data: Buffer, name: str) -> None:
-        """`data` is the whole file, and `name` is what errors call it."""
+    def __init__(self, data: Buffer, name: str, fetch: Callable[[int], Buffer] | None = None) -> None:
+        """`data` is the whole file, and `name` is what errors call it.
+
+        With `fetch`, the pages are elsewhere and `data` is just the `directory()`. `fetch` is given
+        the number of each page that is needed but was not supplied, on any thread, perhaps more
+        than once. What it raises comes out of the call that needed the page. Pages are held for as
+        long as the segment is. Such a segment is pruned by zones, not by the key index.
+        """
+    def directory(self) -> bytes:
+        """The end of the file, which describes every page."""
+    def pages(self, id: int) -> NDArray[np.int64]:
+        """The number, offset and size of each page of a column; none if the segment lacks it.
+
+        First come the pages of rows, PAGE_ROWS each, then the dictionary or symbol table, then any
+        index. A page of size 0 is never fetched.
+        """
+    def supply(self, page: int, data: Buffer) -> None:
+        """Checks a page of a segment that has `fetch`, and holds it."""
     @property
     def rows(self) -> int: ...
     @property
@@ -104,6 +120,11 @@ class Source:
         self, segments: NDArray[np.int32], rows: _Rows, plan: Plan, threads: int = 1
     ) -> pa.Table:
         """The outputs of `plan` for these rows, in this order; all null where the segment is -1."""
+    def candidate_pages(self, filter: Filter | None) -> list[_Rows]:
+        """For each segment, the pages of rows that are live and that zones do not rule out.
+
+        Nothing is fetched, so a dictionary column's zones help only if its dictionary is at hand.
+        """
     def get(self, key: Sequence[Scalar], fields: Sequence[int]) -> list[Scalar] | None:
         """`find` and `take` for one key, without Arrow."""
 
@@ -140,12 +161,13 @@ class Scan:
         limit: int | None = None,
         offset: int = 0,
         segments: Sequence[int] | None = None,
+        rows: tuple[int, int] | None = None,
         gather_below: Sequence[float] | None = None,
         reorder: bool = True,
         threads: int = 1,
         memory_limit: int | None = None,
     ) -> None:
-        """`segments` restricts the scan to these positions.
+        """`segments` restricts the scan to these positions, and `rows` to that range in each.
 
         `gather_below` gives, for each field, the share of a vector's rows under which survivors are
         fetched one by one rather than by decoding the vector: 0 is always early, 2 always late.
