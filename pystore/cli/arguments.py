@@ -1,0 +1,60 @@
+"""Arguments that several commands share, and the databases and tables that they name."""
+
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Annotated
+
+import typer
+
+from pystore.database import Database, open
+from pystore.table import Table
+
+DatabasePath = Annotated[str, typer.Argument(metavar="DB", help="The database's directory.")]
+TableName = Annotated[str, typer.Argument(metavar="TABLE", help="The table's name.")]
+SomeTable = Annotated[str | None, typer.Argument(metavar="[TABLE]", help="By default, all tables.")]
+Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, all cores.")]
+MemoryLimit = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="Such as 2GB. By default, a quarter of memory.")
+]
+Version = Annotated[int | None, typer.Option(metavar="N", help="Read this kept version.")]
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+def open_existing(
+    path: str, *, writable: bool = False, threads: int | None = None, memory: str | None = None
+) -> Database:
+    """Never creates a database, so that a mistyped path is an error."""
+    if writable:
+        open(path, read_only=True).close()
+    return open(path, read_only=not writable, threads=threads, memory_limit=memory)
+
+
+def chosen_tables(db: Database, name: str | None) -> list[Table]:
+    return [db.table(each) for each in (db.tables() if name is None else [name])]
+
+
+def names(text: str | None) -> list[str]:
+    """From `a,b`."""
+    return [name.strip() for name in text.split(",")] if text else []
+
+
+def pairs(texts: Sequence[str] | None, option: str) -> dict[str, str]:
+    """From `a=x` and `b=y,c=z`. A comma inside brackets belongs to its value."""
+    found = {}
+    for text in texts or ():
+        for pair in re.split(r",(?![^(\[]*[)\]])", text):
+            name, equals, value = pair.rpartition("=")
+            if not equals:
+                raise typer.BadParameter(f"{pair!r} is not COLUMN=VALUE.", param_hint=option)
+            found[name.strip()] = value.strip()
+    return found
+
+
+def duration(text: str) -> timedelta:
+    """From `90s`, `15m`, `1h`, `7d` or `0`."""
+    match = re.fullmatch(r"(\d{1,8}(?:\.\d+)?) ?([smhd])", "0s" if text == "0" else text)
+    if match is None:
+        raise typer.BadParameter(f"{text!r} is not a duration such as 90s, 15m, 1h or 7d.")
+    return timedelta(**{_UNITS[match[2]]: float(match[1])})

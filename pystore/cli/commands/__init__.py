@@ -1,0 +1,4 @@
+"""One module for each command. Its function `run` has the command's options and help.
+
+Every command loads all of these modules, so each imports what is slow only when it runs.
+"""

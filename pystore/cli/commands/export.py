@@ -1,0 +1,62 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import pyarrow as pa
+import typer
+
+from pystore.cli.arguments import (
+    DatabasePath,
+    MemoryLimit,
+    TableName,
+    Threads,
+    Version,
+    names,
+    open_existing,
+)
+from pystore.cli.terminal import counted, progress_bar, remark
+from pystore.errors import StorageError
+from pystore.files.formats import Format
+
+
+def run(
+    path: DatabasePath,
+    name: TableName,
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="Such as a.parquet or a.csv.gz; - for stdout.")
+    ],
+    where: Annotated[str | None, typer.Option(metavar="SQL", help="Only these rows.")] = None,
+    columns: Annotated[str | None, typer.Option(metavar="A,B", help="Only these columns.")] = None,
+    order_by: Annotated[str | None, typer.Option(metavar="SQL", help="In this order.")] = None,
+    format: Annotated[Format | None, typer.Option(help="By default, by the file's name.")] = None,
+    version: Version = None,
+    threads: Threads = None,
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """Write a table to a Parquet, CSV, JSON Lines or Arrow IPC file.
+
+    The file appears whole or not at all, and replaces one of the same name.
+    """
+    from pystore.cli.results import print_file
+    from pystore.files.writing import write_file
+
+    with open_existing(path, threads=threads, memory=memory_limit) as db:
+        table = db.table(name)
+        result = table.scan(names(columns) or None, where=where, order_by=order_by, version=version)
+        if file == "-":
+            print_file(result, format or Format.CSV)
+            return
+        if Path(file).resolve().is_relative_to(Path(db.path).resolve()):
+            raise StorageError(f"{file} is inside the database; export to another folder")
+        total, written = result.count(), 0
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            nonlocal written
+            for batch in result.batches():
+                yield batch
+                written += len(batch)
+                advance(written / max(total, 1))
+
+        with progress_bar("Exporting") as advance:
+            write_file(Path(file), result.schema, batches(), format)
+    remark(f"Wrote {counted(written, 'row')} to {file}.")

@@ -1,0 +1,24 @@
+from pystore.cli.arguments import DatabasePath, SomeTable, open_existing
+from pystore.cli.terminal import counted, progress_bar, say
+from pystore.errors import CorruptionError
+
+
+def run(path: DatabasePath, name: SomeTable = None) -> None:
+    """Check every checksum, and list what is damaged."""
+    with open_existing(path) as db:
+        name = None if name is None else db.table(name).name
+        with progress_bar("Verifying"):
+            problems = db.verify()
+        # A problem that belongs to no table concerns them all.
+        others = tuple(
+            f"{version}table {other!r}: "
+            for other in ([] if name is None else db.tables())
+            if other != name
+            for version in ("", "an old version of ")
+        )
+    problems = [problem for problem in problems if not problem.startswith(others)]
+    for problem in problems:
+        say(problem)
+    if problems:
+        raise CorruptionError(f"{path} is damaged: {counted(len(problems), 'problem')} found")
+    say("No problems found.")

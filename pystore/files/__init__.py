@@ -1,0 +1,1 @@
+"""Reads and writes Parquet, Arrow IPC, CSV and JSON Lines files."""

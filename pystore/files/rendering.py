@@ -1,0 +1,141 @@
+"""Values as text: plain, as CSV cells and as JSON. All of it reads back as the same values."""
+
+import json
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pystore.schema.types import Array, is_number, is_string
+
+_TEXT = pa.large_string()
+
+
+def _literal(text: str) -> Any:
+    return pa.scalar(text, _TEXT)
+
+
+def _join(*parts: Array | str, between: str = "") -> Array:
+    texts = (_literal(part) if isinstance(part, str) else part for part in parts)
+    return pc.binary_join_element_wise(*texts, _literal(between))
+
+
+def _replace_where(text: Array, mask: Array, rewrite: Any) -> Array:
+    """Rewrites the few values that `mask` picks, so that the rest stay in Arrow."""
+    if not mask.true_count:
+        return text
+    return pc.replace_with_mask(text, mask.fill_null(False), rewrite(text.filter(mask)))
+
+
+def _each(rewrite: Any) -> Any:
+    return lambda text: pa.array(map(rewrite, text.to_pylist()), _TEXT)
+
+
+def _decoded(array: Array) -> Array:
+    return array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
+
+
+def _json(value: Any) -> str:
+    if isinstance(value, dict):
+        return (
+            "{" + ",".join(f"{_json(str(key))}:{_json(item)}" for key, item in value.items()) + "}"
+        )
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_json, value))}]"
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'"{value}"'
+    return json.dumps(value, ensure_ascii=False, default=_plain)
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, bytes):
+        return f"\\x{value.hex()}"
+    if isinstance(value, pa.MonthDayNano):
+        return f"{value.months} months {value.days} days {value.nanoseconds / 1e9:g} seconds"
+    return _json(value) if isinstance(value, dict | list) else str(value)
+
+
+def as_text(array: Array) -> Array:
+    """Nulls stay null. Nested values become JSON, and bytes become `\\x` and hex digits."""
+    array = _decoded(array)
+    type = array.type
+    if pa.types.is_floating(type):
+        text = array.cast(_TEXT)
+        # Without its point, a whole float would read back as an integer.
+        is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+        return _replace_where(text, is_whole, lambda whole: _join(whole, ".0"))
+    if pa.types.is_decimal(type):
+        text = array.cast(_TEXT)
+        has_exponent = pc.match_substring(text, "E")
+        return _replace_where(text, has_exponent, _each(lambda value: f"{Decimal(value):f}"))
+    if pa.types.is_timestamp(type) or pa.types.is_time(type):
+        text = array.cast(_TEXT)
+        zeros = {"s": 0, "ms": 3, "us": 6, "ns": 9}[type.unit]
+        return pc.replace_substring(text, "." + "0" * zeros, "") if zeros else text
+    if is_string(type) or pa.types.is_integer(type) or pa.types.is_boolean(type):
+        return array.cast(_TEXT)
+    if pa.types.is_date(type) or pa.types.is_null(type):
+        return array.cast(_TEXT)
+    if pa.types.is_duration(type):
+        return _join(array.cast(_TEXT), f" {type.unit}")
+    return pa.array(
+        [None if value is None else _plain(value) for value in array.to_pylist()], _TEXT
+    )
+
+
+def _csv_cells(array: Array, separator: str) -> Array:
+    text = as_text(array)
+    if is_number(array.type) and separator != ".":
+        return text.fill_null("")
+    # An empty cell is null, so empty text is quoted. So is text with edges that could be trimmed.
+    special = rf'^$|^\s|\s$|["\r\n\x{{{ord(separator):x}}}]'
+
+    def quoted(cells: Array) -> Array:
+        return _join('"', pc.replace_substring(cells, '"', '""'), '"')
+
+    return _replace_where(text, pc.match_substring_regex(text, special), quoted).fill_null("")
+
+
+def _json_values(array: Array) -> Array:
+    array = _decoded(array)
+    text = as_text(array)
+    if pa.types.is_floating(array.type):
+        # JSON has no NaN or infinity.
+        has_no_digits = pc.match_substring(text, "n")
+        text = _replace_where(text, has_no_digits, lambda words: _join('"', words, '"'))
+    elif not (
+        is_number(array.type) or pa.types.is_boolean(array.type) or pa.types.is_nested(array.type)
+    ):
+        is_special = pc.match_substring_regex(text, r'["\\\x00-\x1f]')
+        text = _join('"', _replace_where(text, is_special, _each(lambda v: _json(v)[1:-1])), '"')
+    return text.fill_null("null")
+
+
+def _bytes(lines: Array) -> memoryview:
+    """The values of an array that was just built, end to end."""
+    size = pc.sum(pc.binary_length(lines), min_count=0).as_py()
+    data = lines.buffers()[2]
+    return memoryview(data if data is not None else b"")[:size]
+
+
+def csv_header(names: Sequence[str], separator: str) -> memoryview:
+    return csv_lines(
+        pa.record_batch([pa.array([name]) for name in names], names=[*names]), separator
+    )
+
+
+def csv_lines(batch: pa.RecordBatch, separator: str) -> memoryview:
+    cells = [_csv_cells(column, separator) for column in batch.columns]
+    return _bytes(_join(_join(*cells, between=separator), "\n"))
+
+
+def json_lines(batch: pa.RecordBatch) -> memoryview:
+    parts: list[Array | str] = []
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        parts += [f"{',' if parts else '{'}{_json(name)}:", _json_values(column)]
+    return _bytes(_join(*parts, "}\n"))

@@ -1,0 +1,187 @@
+"""Finds the type of a column of text from all of its cells, and then converts them."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pystore.errors import SchemaError
+from pystore.files.moments import TIMES, moments
+from pystore.files.numbers import NUMBERS
+from pystore.files.options import TextOptions
+from pystore.files.spelling import BOOLEANS, DECLARED_BOOLEANS, Family
+from pystore.schema.casts import cast_exact
+from pystore.schema.misfit import shown
+from pystore.schema.types import Array, is_number, value_type
+
+# These mean null among numbers and dates. Among text they are text: NA is also Namibia.
+_NULL_WORDS = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaT", "\\N", "-"]
+
+LineOf = Callable[[int], int]  # from a row of the cells at hand to its line in the file
+
+
+def families(declared: pa.DataType | None, options: TextOptions) -> list[Family]:
+    """What the cells of a column of this type, or of any type, may spell."""
+    numbers = NUMBERS._replace(variants=options.decimal or NUMBERS.variants)
+    if declared is None:
+        return [numbers, BOOLEANS, moments(options.dates), TIMES]
+    type = value_type(declared)
+    if pa.types.is_boolean(type):
+        return [DECLARED_BOOLEANS]
+    if pa.types.is_date(type) or pa.types.is_timestamp(type):
+        return [moments(options.dates)]
+    if pa.types.is_time(type):
+        return [TIMES]
+    return [numbers] if is_number(type) else []
+
+
+def _values(cells: Array) -> Array:
+    trimmed = pc.utf8_trim_whitespace(cells)
+    is_null = pc.is_in(trimmed, pa.array(_NULL_WORDS))
+    return pc.if_else(is_null, None, trimmed) if is_null.true_count else trimmed
+
+
+@dataclass
+class _Reading:
+    """One variant of a family, which has read every cell so far."""
+
+    types: Sequence[pa.DataType] | None = None  # those that hold them all
+    verbatim: bool = True  # whether Arrow can cast the cells as they are
+
+
+@dataclass
+class TextColumn:
+    """Call `observe` on all the cells, then `settle` on the file's columns, then `convert`."""
+
+    name: str
+    candidates: Sequence[Family]
+    declared: pa.DataType | None = None  # then a cell that spells no such value is an error
+    spoiler: str | None = None  # the cell that made text of a column of other values
+    _family: Family | None = None
+    _readings: dict[str, _Reading] = field(default_factory=dict)
+    _doubts: dict[frozenset[str], str] = field(default_factory=dict)
+    _has_cells: bool = False
+
+    @property
+    def type(self) -> pa.DataType:
+        for reading in self._readings.values():
+            assert reading.types
+            return reading.types[0]
+        return pa.string() if self._has_cells else pa.null()
+
+    def observe(self, cells: Array, line_of: LineOf) -> None:
+        self._has_cells |= cells.null_count < len(cells)
+        if not self.candidates:
+            return
+        values = _values(cells)
+        if values.null_count == len(values):
+            return
+        present = values.drop_null()
+        if self._family is None:
+            # The first value chooses the family, unless it is the odd one out.
+            self._family = self._family_of(present[:1]) or self._family_of(present[1:16])
+            if self._family is None and self.declared is None:
+                self.candidates = []
+                return
+            self._family = self._family or self.candidates[0]
+            self._readings = {variant: _Reading() for variant in self._family.variants}
+
+        def locate(position: int) -> str:
+            row = pc.indices_nonzero(values.is_valid())[position].as_py()
+            return f"{shown(values[row].as_py())} on line {line_of(row)}"
+
+        read = self._read(present)
+        if not read:
+            bad = bisect_left(
+                range(len(present)), True, key=lambda n: not self._read(present[: n + 1])
+            )
+            self._become_text(locate(bad))
+            return
+        self._readings = {
+            variant: _Reading(types, self._readings[variant].verbatim and text is present)
+            for variant, (text, types) in read.items()
+        }
+        for (one, (text, _)), (other, (other_text, _)) in combinations(read.items(), 2):
+            pair = frozenset((one, other))
+            if pair not in self._doubts and text is not other_text and text != other_text:
+                differs = pc.not_equal(text, other_text)
+                self._doubts[pair] = locate(pc.index(differs, True).as_py())
+
+    def _family_of(self, values: Array) -> Family | None:
+        fitting = (each for each in self.candidates if each.read(values, each.variants))
+        return next(fitting, None) if len(values) else None
+
+    def _read(self, values: Array) -> dict[str, tuple[Array, Sequence[pa.DataType]]]:
+        """For each variant that can go on with these values: their text and the types left."""
+        assert self._family
+        types_of: dict[int, Sequence[pa.DataType]] = {}
+        read: dict[str, tuple[Array, Sequence[pa.DataType]]] = {}
+        for variant, text in self._family.read(values, self._readings.keys()).items():
+            if id(text) not in types_of:
+                types_of[id(text)] = self._family.types(text)
+            before = self._readings[variant].types
+            if types := [type for type in types_of[id(text)] if before is None or type in before]:
+                read[variant] = text, types
+        return read
+
+    def _become_text(self, cell: str) -> None:
+        if self.declared is not None:
+            raise SchemaError(f"column {self.name!r}: {cell} cannot be read as {self.declared}")
+        self.spoiler = cell
+        self.candidates, self._family, self._readings = [], None, {}
+
+    def _keep(self, variants: Collection[str]) -> None:
+        if kept := {name: each for name, each in self._readings.items() if name in variants}:
+            self._readings = kept
+
+    def keep_verbatim(self) -> bool:
+        """Chooses the spelling that Arrow itself reads, if the cells allow it."""
+        verbatim = [name for name, reading in self._readings.items() if reading.verbatim]
+        self._keep(verbatim)
+        return bool(verbatim)
+
+    def convert(self, cells: Array) -> Array:
+        if self._family is None:
+            all_null = self.declared is not None and self.candidates
+            return pa.nulls(len(cells)) if all_null else cells
+        variant, reading = next(iter(self._readings.items()))
+        text = _values(cells)
+        if text.null_count == len(text):
+            return pa.nulls(len(text)).cast(self.type)
+        if not reading.verbatim:
+            read = self._family.read(text.drop_null(), [variant])
+            if not read:
+                raise SchemaError("the file changed while it was being read")
+            if text.null_count:
+                text = pc.replace_with_mask(text, text.is_valid(), read[variant])
+            else:
+                text = read[variant]
+        return cast_exact(text, self.type) if pa.types.is_time(self.type) else text.cast(self.type)
+
+
+def settle(columns: Collection[TextColumn], *, prefer_verbatim: bool) -> None:
+    """Leaves each column with one meaning, or raises for a value that has two.
+
+    A file keeps to one spelling, so a column that can be read one way only decides for the rest.
+    """
+    for column in columns:
+        if prefer_verbatim:
+            column.keep_verbatim()
+    for column in columns:
+        if (family := column._family) is None:
+            continue
+        alike = (
+            other._readings.keys()
+            for other in columns
+            if other._family and other._family.variants == family.variants
+        )
+        column._keep(set(family.variants).intersection(*alike))
+    for column in columns:
+        for pair, cell in column._doubts.items():
+            if column._family and pair <= column._readings.keys():
+                raise SchemaError(
+                    f"column {column.name!r}: {cell} is ambiguous; {column._family.remedy}"
+                )

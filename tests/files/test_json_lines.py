@@ -1,0 +1,62 @@
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+import pystore as ps
+
+
+@pytest.fixture
+def read_json(read):
+    return lambda *lines, **options: read("\n".join(lines), "rows.jsonl", **options)
+
+
+@pytest.mark.parametrize(
+    ("written", "values"),
+    [
+        (["null", "1", "2.5"], [None, 1.0, 2.5]),
+        (['"1"', '"007"', '""'], ["1", "007", ""]),
+        (["1", '"2"'], [1, 2]),
+        (["1.50", '"x"', "true"], ["1.50", "x", "true"]),
+        (["1", "18446744073709551615"], [Decimal(1), Decimal(2**64 - 1)]),
+        (["9007199254740993", "0.5"], [Decimal(2**53 + 1), Decimal("0.5")]),
+        (["9007199254740993", "1"], [2**53 + 1, 1]),
+        (["1e300", "1"], [1e300, 1.0]),
+        (['"2024-03-01"', "null"], [date(2024, 3, 1), None]),
+        (['"2024-03-01"', '"soon"'], ["2024-03-01", "soon"]),
+        (['"2024-03-01T10:00:00+02:00"'], [datetime(2024, 3, 1, 8, tzinfo=UTC)]),
+        (["[]", "[1]", "[2.5]"], [[], [1.0], [2.5]]),
+        (['{"a":1}', '{"b":"2024-03-01"}'], [{"a": 1, "b": None}, {"a": None, "b": "2024-03-01"}]),
+        (['{"a":1}', '{"a":"é"}'], ['{"a": 1}', '{"a": "é"}']),
+        (["[18446744073709551615]"], ["[18446744073709551615]"]),
+    ],
+)
+def test_values(read_json, written, values):
+    found = read_json(*(f'{{"x": {value}}}' for value in written))["x"].to_pylist()
+    assert found == values
+    assert list(map(type, found)) == list(map(type, values))
+
+
+def test_a_key_may_first_appear_late(read_json):
+    rows = read_json('\ufeff{"a": 1}\r', "", '{"a": 2}', '{"b": true, "a": 3}')
+    assert rows.to_pydict() == {"a": [1, 2, 3], "b": [None, None, True]}
+
+
+@pytest.mark.parametrize("bad", ['{"a": 2', "[1]", "7", '{"a": 1, "a": 2}', "{'a': 1}"])
+def test_a_bad_line_is_named(read_json, bad):
+    with pytest.raises(ps.SchemaError, match="rows.jsonl: line 3 is not"):
+        read_json('{"a": 1}', "", bad, '{"a": 3}')
+
+
+def test_a_declared_decimal_keeps_every_digit(read_json):
+    digits = "12345678901234.567891"
+    for other in ("1", '"x"'):
+        lines = (f'{{"x": {digits}, "y": 1}}', f'{{"y": {other}}}')
+        rows = read_json(*lines, declared={"x": pa.decimal128(20, 6)})
+        assert rows["x"].to_pylist() == [Decimal(digits), None]
+
+
+def test_an_empty_file_is_an_error(read_json):
+    with pytest.raises(ps.SchemaError, match="empty"):
+        read_json("", " ")
