@@ -9,9 +9,10 @@ from typing import Any, Self
 from pystore import maintain, query
 from pystore.catalog import Catalog
 from pystore.errors import Error, NotFoundError, SchemaError, StorageError
+from pystore.query.display import html_table
 from pystore.schema import Rule, check_same_table, define_table
 from pystore.settings import Settings
-from pystore.table import Table, html_table
+from pystore.table import Table
 from pystore.transaction import Transaction
 
 _TABLES_SHOWN = 50
@@ -202,8 +203,8 @@ class Database:
             for state in states
             for table in [state.definition]
         ]
-        header = ("table", "model", "rows", "columns")
-        return html_table(f"Database {self.path}", header, rows, len(names))
+        note = f"Database {self.path}: {len(rows):,} of {len(names):,} tables"
+        return html_table([("table", "model", "rows", "columns")], rows, note)
 
 
 def _local_path(path: object) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -10,7 +9,7 @@ import pyarrow as pa
 from pystore import lookup, maintain, query, schema
 from pystore.catalog import Catalog, Change, Commit, TableState
 from pystore.errors import Error, QueryError
-from pystore.query.display import printable
+from pystore.query.display import html_table, printable
 from pystore.schema import TableDefinition
 from pystore.write import Staging
 
@@ -240,8 +239,8 @@ class Table:
             (column.name, str(column.type), _role(state.definition, position))
             for position, column in enumerate(columns[:_COLUMNS_SHOWN])
         ]
-        caption = f"Table {self._name}: {_summary(state)}"
-        return html_table(caption, ("column", "type", "role"), rows, len(columns))
+        note = f"Table {self._name}: {_summary(state)}, {len(columns):,} columns"
+        return html_table([("column", "type", "role")], rows, note)
 
     def _state(self) -> TableState:
         return self._catalog.current(self._name, self._id)
@@ -250,24 +249,6 @@ class Table:
         with self._catalog.lock_table(self._state()):
             state = self._state()
             return self._catalog.commit(Commit([Change(state, definition=alter(state.definition))]))
-
-
-def html_table(
-    caption: str, header: Sequence[str], rows: Sequence[Sequence[str]], total: int
-) -> str:
-    """The first `rows` of `total`, for a notebook, with all text escaped."""
-
-    def line(tag: str, cells: Sequence[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-    if total > len(rows):
-        rows = [*rows, [f"and {total - len(rows):,} more"]]
-    body = "".join(line("td", row) for row in rows)
-    # The classes keep MathJax from reading text between dollar signs as a formula.
-    return (
-        f'<table class="tex2jax_ignore mathjax_ignore"><caption>{escape(caption)}</caption>'
-        f"<thead>{line('th', header)}</thead><tbody>{body}</tbody></table>"
-    )
 
 
 def _summary(state: TableState) -> str:

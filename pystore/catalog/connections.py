@@ -153,8 +153,8 @@ class Connections:
                 and not directory.system.writable(directory.root)
                 and not directory.exists(names.CATALOG_LOG)
             )
-            mode = "mode=ro" if self._read_only else "mode=rw"
-            self._reader = self._connect("immutable=1&mode=ro" if self._unshared else mode)
+            # A read-only connection writes no checkpoint, so a damaged log is left as it was found.
+            self._reader = self._connect("immutable=1&mode=ro" if self._unshared else "mode=ro")
         return self._reader
 
     def _connect(self, options: str) -> sqlite3.Connection:
@@ -185,17 +185,16 @@ class Connections:
 
         If someone else has the commit lock, ours is not the last.
         """
-        if self._reader is None and self._writer is None:
+        self._close_reader()
+        if self._writer is None:
             return
         lock = None
-        if not self._read_only and not self._create:
+        if not self._create:
             with suppress(StorageError):
                 lock = try_lock(self._directory, names.COMMIT_LOCK)
         with lock or nullcontext():
-            self._close_reader()
             writer, self._writer = self._writer, None
-            if writer is not None:
-                writer.close()
+            writer.close()
 
     def _translate(self, error: Exception) -> Error:
         path = self._directory.path(names.CATALOG)

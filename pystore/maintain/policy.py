@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from pystore import native
 from pystore.catalog import SegmentEntry, TableState
-from pystore.maintain import overlap
+from pystore.merge import overlap
 from pystore.segment.stored import SMALL_BYTES
 
 Job: TypeAlias = list[SegmentEntry]  # segments to be rewritten together

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from pystore import native
 from pystore.catalog import Catalog, Change, Commit, SegmentEntry, TableState
 from pystore.catalog.dead import Rows, rows_of
-from pystore.maintain import overlap
 from pystore.maintain.policy import Job
-from pystore.merge import Run, cut, merge_runs
+from pystore.merge import Run, cut, merge_runs, overlap
 from pystore.native.program import Expr, Field, Kind, Op
 from pystore.segment import NewSegment, SegmentWriter
 

@@ -10,7 +10,8 @@ from pystore.catalog.head import TableRow
 from pystore.catalog.records import DamagedCatalogError, unsealed
 from pystore.errors import CorruptionError, NotFoundError, StorageError, VersionExpiredError
 
-_SEALED_TABLES = ("head", "tables", "histories", "commits", "checkpoints", "garbage", "labels")
+# Opening has already checked `head` and `tables`.
+_SEALED_TABLES = ("histories", "commits", "checkpoints", "garbage", "labels")
 
 
 def find_problems(catalog: Catalog) -> list[str]:
