@@ -63,6 +63,7 @@ class Catalog:
         self.cache = _segment_cache(directory, self.connections)
         self._head = Head.empty()
         self._states: dict[int, TableState] = {}
+        self.cache.make_room = partial(_forget_other_tables, weakref.ref(self))
         self._release = weakref.finalize(self, _release, self.connections, self.lease)
         try:
             self.check_against_note()
@@ -179,8 +180,6 @@ class Catalog:
     def _remember(self, state: TableState) -> None:
         known = self._states.get(state.id)
         if state.id in self._head.tables and (known is None or known.version < state.version):
-            if self.cache.crowded:
-                self._states = {}
             self._states[state.id] = state
 
     # Writing
@@ -340,6 +339,12 @@ def _segment_cache(directory: Directory, connections: Connections) -> SegmentCac
         return connections.read(check)
 
     return SegmentCache(directory, read_blob, was_retired)
+
+
+def _forget_other_tables(reference: weakref.ref[Catalog], table_id: int | None) -> None:
+    if (catalog := reference()) is not None:
+        with catalog.connections.reading:
+            catalog._states = {id: state for id, state in catalog._states.items() if id == table_id}
 
 
 def _release(connections: Connections, lease: Lease) -> None:

@@ -42,11 +42,8 @@ class SegmentCache:
         self._read_blob = read_blob
         self._was_retired = was_retired
         self._open: WeakValueDictionary[str, OpenSegment] = WeakValueDictionary()
-
-    @property
-    def crowded(self) -> bool:
-        """Whether the process has so many mappings that idle tables should let go of theirs."""
-        return len(_mapped) > CROWDED_MAPPINGS
+        # Asks that every table but the one with this id let go of its mappings, if it is idle.
+        self.make_room: Callable[[int | None], None] = lambda table_id: None
 
     def open(
         self, stored: StoredSegment, table_id: int | None = None, data: "Buffer | None" = None
@@ -83,6 +80,8 @@ class SegmentCache:
         return data
 
     def _map(self, stored: StoredSegment, table_id: int | None) -> "Buffer":
+        if len(_mapped) >= CROWDED_MAPPINGS:
+            self.make_room(table_id)
         if len(_mapped) >= MAX_MAPPINGS:
             raise LimitError(
                 f"this process has {MAX_MAPPINGS:,} segment files open, which is the limit; "
