@@ -1,0 +1,120 @@
+import os
+import threading
+import time
+
+import pytest
+
+import pystore as ps
+from pystore.storage import Directory, Lease, Pin, System, survey_leases, take_lock, try_lock
+from pystore.storage.marker import make_folders
+from tests.storage.processes import FORK, Child, in_child, wait_for
+
+LOCK = "locks/test"
+
+
+@pytest.fixture
+def directory(tmp_path):
+    directory = Directory(str(tmp_path), System())
+    make_folders(directory)
+    return directory
+
+
+def is_free(directory):
+    lock = try_lock(directory, LOCK)
+    if lock:
+        lock.close()
+    return lock is not None
+
+
+def live_pins(directory):
+    return {pin for holder in survey_leases(directory) if holder.alive for pin in holder.pins}
+
+
+def test_a_lock_excludes_threads_and_processes(directory):
+    with take_lock(directory, LOCK, 1, "the thing"):
+        with pytest.raises(ps.StorageError, match=r"the thing .* lock_timeout"):
+            take_lock(directory, LOCK, 0.02, "the thing")
+        assert not in_child(is_free, directory)
+    assert in_child(is_free, directory)
+
+
+def test_a_lock_dies_with_its_process(directory):
+    held = FORK.Event()
+
+    def hold():
+        with take_lock(directory, LOCK, 1, "it"):
+            held.set()
+            time.sleep(60)
+
+    with Child(hold):
+        wait_for(held)
+        assert not is_free(directory)
+    assert is_free(directory)
+
+
+def test_a_forked_child_does_not_keep_its_parents_lock(directory):
+    started = FORK.Event()
+    with take_lock(directory, LOCK, 1, "it"):
+        child = Child(lambda: (started.set(), time.sleep(60)))
+    with child:
+        wait_for(started)
+        assert is_free(directory)
+
+
+def test_a_busy_holder_cannot_starve_a_waiter(directory):
+    turns = []
+
+    def wait():
+        with take_lock(directory, LOCK, 30, "it"):
+            turns.append("waiter")
+
+    waiter = threading.Thread(target=wait)
+    with take_lock(directory, LOCK, 1, "it"):
+        waiter.start()
+        time.sleep(0.2)
+    with take_lock(directory, LOCK, 30, "it"):
+        turns.append("holder")
+    waiter.join()
+    assert turns == ["waiter", "holder"]
+
+
+def test_pins_show_while_they_are_referenced(directory):
+    lease = Lease(directory)
+    first, second = Pin(lease, 5), Pin(lease, 7)
+    assert live_pins(directory) == {5, 7}
+    second.move(9)
+    del first
+    assert in_child(live_pins, directory) == {9}
+    del second
+    assert live_pins(directory) == set()
+    lease.close()
+    assert os.listdir(directory.path("leases")) == []
+
+
+def test_a_child_keeps_the_pins_it_inherits_until_it_dies(directory):
+    lease = Lease(directory)
+    pin = Pin(lease, 5)
+    with Child(time.sleep, 60):
+        del pin
+        assert live_pins(directory) == {5}
+    assert live_pins(directory) == set()
+    assert len(os.listdir(directory.path("leases"))) == 1
+    lease.close()
+
+
+def test_short_writes_are_completed(tmp_path):
+    class Stingy(System):
+        def write(self, file, data, offset):
+            return super().write(file, data[:3], offset)
+
+    Directory(str(tmp_path), Stingy()).create("file", [b"0123456789", b"", b"abcd"], durable=True)
+    assert (tmp_path / "file").read_bytes() == b"0123456789abcd"
+
+
+def test_a_torn_note_reads_as_nothing(directory, tmp_path):
+    directory.write_note("note", 1234)
+    assert directory.read_note("note") == 1234
+    whole = (tmp_path / "note").read_bytes()
+    for torn in (whole[:5], b"\xff" + whole[1:], bytes(len(whole))):
+        (tmp_path / "note").write_bytes(torn)
+        assert directory.read_note("note") == 0
