@@ -141,8 +141,10 @@ def _float_to_integer(array: Array, target: ArrowType) -> Array:
     array = array.cast(pa.float64())
     # The greatest 64-bit integer rounds to the float just past it, so a round trip would pass.
     past = 2.0 ** (target.bit_width - pa.types.is_signed_integer(target))
-    _require(pc.less(array, pa.scalar(past)))
-    return _there_and_back(array, target)
+    _require(pc.less(array, past))
+    result = array.cast(target, safe=False)
+    _require(pc.equal(result.cast(array.type, safe=False), array))
+    return result
 
 
 def _integer_to_float(array: Array, target: ArrowType) -> Array:
@@ -202,6 +204,11 @@ def _trimmed(text: Array) -> Array:
     return pc.replace_substring_regex(text, r"(\.\d*[1-9])0+$|\.0+$", r"\1")
 
 
+def _digits(text: Array) -> Array:
+    """The significant digits of numbers."""
+    return pc.utf8_trim(pc.replace_substring_regex(text, r"[eE].*|[-.]", ""), "0")
+
+
 def _from_text(array: Array, target: ArrowType) -> Array:
     text = array.cast(pa.large_string())
     if pa.types.is_boolean(target) or pa.types.is_integer(target):
@@ -215,9 +222,7 @@ def _from_text(array: Array, target: ArrowType) -> Array:
     differs = pc.not_equal(_trimmed(written), _trimmed(text))
     others = text.filter(differs)
     _require(pc.match_substring_regex(others, r"^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$"))
-    if pa.types.is_floating(target) and len(others):
-        exact = partial(_parse_decimal, target=pa.decimal256(76, 38))
-        _require(pc.equal(exact(others), exact(written.filter(differs))))
+    _require(pc.equal(_digits(others), _digits(written.filter(differs))))
     return result
 
 

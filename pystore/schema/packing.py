@@ -6,6 +6,7 @@ sizes of its pieces, then the pieces. So packing and unpacking move whole stream
 kernels, and equal values always pack to equal bytes. docs/tables.md gives the layout.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -18,10 +19,12 @@ from pystore.errors import CorruptionError
 from pystore.schema import nested
 from pystore.schema.misfit import MisfitError
 from pystore.schema.stored import halves, restore, unwrap
-from pystore.schema.types import Array, as_buffer, is_bytes, is_string, value_type
+from pystore.schema.types import Array, ArrowType, as_buffer, is_bytes, is_string, value_type
 
 _Starts: TypeAlias = NDArray[np.int64]  # where each row's elements begin, and where the last ends
+_Slots: TypeAlias = NDArray[np.bool_]  # the places of an array that get a value; others are null
 _COUNT = np.dtype("<u4")
+_MOST_EMPTY = 1 << 26  # elements that take no bytes, as empty structs do
 _NO_NULLS = np.empty(0, np.int64)
 
 
@@ -41,17 +44,16 @@ def pack(array: Array, type: pa.DataType) -> Array:
         raise MisfitError(int(row), "the value is too large")
     header = _stream(sizes.astype(_COUNT).ravel(), np.arange(len(valid) + 1) * (len(streams) - 1))
     packed = pc.binary_join_element_wise(header, *streams, pa.scalar(b"", pa.large_binary()))
-    return _with_nulls(packed, nulls, len(array))
+    return _spread(packed, array.is_valid().to_numpy(zero_copy_only=False))
 
 
 def unpack(packed: Array, type: pa.DataType) -> Iterator[Array]:
     """The values again, in several arrays if one cannot hold them."""
-    valid, nulls = _without_nulls(packed)
+    valid, _ = _without_nulls(packed)
     try:
         streams = _split(valid, _stream_count(type))
-        array = _with_nulls(
-            _read_values(streams, type, np.arange(len(valid) + 1)), nulls, len(packed)
-        )
+        slots = packed.is_valid().to_numpy(zero_copy_only=False)
+        array = _read_values(streams, type, np.arange(len(valid) + 1), slots)
         array.validate(full=True)
     except _TooManyError:
         if len(packed) < 2:
@@ -71,14 +73,12 @@ def _without_nulls(array: Array) -> tuple[Array, NDArray[np.int64]]:
     return array.filter(pc.invert(nulls)), np.flatnonzero(nulls.to_numpy(zero_copy_only=False))
 
 
-def _with_nulls(valid: Array, nulls: NDArray[np.int64], count: int) -> Array:
-    if not len(nulls):
-        return valid
-    if not len(valid):
-        return pa.nulls(count, valid.type)
-    mask = np.zeros(count, np.bool_)
-    mask[nulls] = True
-    return valid.take(pa.array(np.cumsum(~mask) - 1, mask=mask))
+def _spread(values: Array, slots: _Slots) -> Array:
+    if len(values) == len(slots):
+        return values
+    if not len(values):
+        return pa.nulls(len(slots), values.type)
+    return values.take(pa.array(np.cumsum(slots) - 1, mask=~slots))
 
 
 def _offsets(stream: Array) -> _Starts:
@@ -151,7 +151,7 @@ def _value_streams(array: Array, type: pa.DataType, starts: _Starts) -> Iterator
         yield _binary((starts + array.offset) * type.byte_width, array.buffers()[1])
 
 
-def _split(packed: Array, count: int) -> Iterator[Array]:
+def _split(packed: Array, count: int) -> deque[Array]:
     """The `count` streams of rows that are not null."""
     offsets, data = _offsets(packed), packed.buffers()[2] or b""
     header = _COUNT.itemsize * (count - 1)
@@ -163,7 +163,7 @@ def _split(packed: Array, count: int) -> Iterator[Array]:
         cuts[:, 2:] = cuts[:, 1:2] + np.cumsum(sizes, axis=1, dtype=np.int64)
     pieces = _binary(np.append(cuts.ravel(), offsets[-1]), data)
     pieces.validate(full=True)
-    return (pieces.take(np.arange(at + 1, len(pieces), count + 1)) for at in range(count))
+    return deque(pieces.take(np.arange(at + 1, len(pieces), count + 1)) for at in range(count))
 
 
 def _data(stream: Array, size: int) -> Any:
@@ -176,68 +176,85 @@ def _items(stream: Array, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
     return np.frombuffer(_data(stream, count * dtype.itemsize), dtype, count)
 
 
-def _read_child(streams: Iterator[Array], type: pa.DataType, starts: _Starts) -> Array:
-    places = next(streams)
+def _read_child(streams: deque[Array], type: ArrowType, starts: _Starts, slots: _Slots) -> Array:
+    places = streams.popleft()
     null_starts = _offsets(places) // _COUNT.itemsize
     nulls = _items(places, _COUNT, null_starts[-1]) + np.repeat(starts[:-1], np.diff(null_starts))
-    plain = value_type(type)
-    array = _with_nulls(_read_values(streams, plain, starts - null_starts), nulls, starts[-1])
-    first, *others = restore(array, type)
+    if len(nulls):
+        slots = slots.copy()
+        slots[np.flatnonzero(slots)[nulls]] = False
+    first, *others = restore(
+        _read_values(streams, value_type(type), starts - null_starts, slots), type
+    )
     if others:
         raise _TooManyError
     return first
 
 
-def _read_values(streams: Iterator[Array], type: pa.DataType, starts: _Starts) -> Array:
-    """An array of `type`, except that all text is large, as `restore` takes it."""
+def _read_values(streams: deque[Array], type: ArrowType, starts: _Starts, slots: _Slots) -> Array:
+    """An array of `type`, except that text is large, as `restore` takes it."""
     count = int(starts[-1])
-    if isinstance(type, pa.StructType):
-        children = [_read_child(streams, field.type, starts) for field in type]
-        if not children:
-            next(streams)
-        return pa.Array.from_buffers(type, count, [None], children=children)
+    if count != np.count_nonzero(slots):
+        raise ValueError("it has a null twice")
+    if not pa.types.is_nested(type):
+        return _spread(_read_leaves(streams, type, count), slots)
     if isinstance(type, pa.UnionType):
-        return _read_union(streams, type, starts)
-    if isinstance(type, pa.FixedSizeListType):
-        elements = _read_child(streams, type.value_type, starts * type.list_size)
-        return pa.Array.from_buffers(type, count, [None], children=[elements])
+        return _read_union(streams, type, starts, slots)
+    buffers = [None if count == len(slots) else as_buffer(np.packbits(slots, bitorder="little"))]
+    if isinstance(type, pa.StructType):
+        children = [_read_child(streams, field.type, starts, slots) for field in type]
+        if not children:
+            streams.popleft()
+    elif isinstance(type, pa.FixedSizeListType):
+        size = type.list_size
+        children = [_read_child(streams, type.value_type, starts * size, np.repeat(slots, size))]
+    else:
+        lengths = np.zeros(len(slots), np.int64)
+        lengths[slots] = _items(streams.popleft(), _COUNT, count)
+        offsets = nested.offsets_of(lengths[slots])
+        if offsets[-1] > max(_MOST_EMPTY, sum(_offsets(stream)[-1] for stream in streams)):
+            raise ValueError("it has more elements than bytes")
+        every = np.ones(offsets[-1], np.bool_)
+        children = [_read_child(streams, nested.element_type(type), offsets[starts], every)]
+        buffers += _list_buffers(type, lengths)
+    return pa.Array.from_buffers(type, len(slots), buffers, children=children)
+
+
+def _read_leaves(streams: deque[Array], type: ArrowType, count: int) -> Array:
     if pa.types.is_null(type):
-        next(streams)
+        streams.popleft()
         return pa.nulls(count)
     if pa.types.is_boolean(type):
-        return pa.array(_items(next(streams), np.dtype(np.uint8), count) != 0)
-    if not (type.num_fields or _is_text(type)):
-        data = _data(next(streams), count * type.byte_width)
-        return pa.Array.from_buffers(type, count, [None, data])
-    offsets = nested.offsets_of(_items(next(streams), _COUNT, count))
+        return pa.array(_items(streams.popleft(), np.dtype(np.uint8), count) != 0)
     if _is_text(type):
-        text = _binary(offsets, _data(next(streams), offsets[-1]))
+        offsets = nested.offsets_of(_items(streams.popleft(), _COUNT, count))
+        text = _binary(offsets, _data(streams.popleft(), offsets[-1]))
         return text.cast(pa.large_string()) if is_string(type) else text
-    elements = _read_child(streams, nested.element_type(type), offsets[starts])
-    return _assemble_list(type, offsets, elements)
+    return pa.Array.from_buffers(
+        type, count, [None, _data(streams.popleft(), count * type.byte_width)]
+    )
 
 
-def _assemble_list(type: pa.DataType, offsets: _Starts, elements: Array) -> Array:
+def _list_buffers(type: ArrowType, lengths: NDArray[np.int64]) -> list[Any]:
+    offsets = nested.offsets_of(lengths)
     large = isinstance(type, pa.LargeListType | pa.LargeListViewType)
     if not large and offsets[-1] > np.iinfo(np.int32).max:
         raise _TooManyError
-    parts = [offsets if large else offsets.astype(np.int32)]
-    if isinstance(type, pa.ListViewType | pa.LargeListViewType):
-        parts.append(np.diff(parts[0]))
-    buffers = [None, *map(as_buffer, parts)]
-    return pa.Array.from_buffers(type, len(offsets) - 1, buffers, children=[elements])
+    parts = [offsets, lengths][: type.num_buffers - 1]  # only list views have the lengths
+    return [as_buffer(part if large else part.astype(np.int32)) for part in parts]
 
 
-def _read_union(streams: Iterator[Array], type: pa.UnionType, starts: _Starts) -> Array:
-    count = int(starts[-1])
-    codes = _items(next(streams), np.dtype(np.int8), count)
-    places, children = np.zeros(count, np.int32), []
-    for at, code in enumerate(type.type_codes):
-        rows = np.flatnonzero(codes == code)
-        child = _read_child(streams, type.field(at).type, np.searchsorted(rows, starts))
-        places[rows] = np.arange(len(rows))
-        if type.mode == "sparse":
-            child = _with_nulls(child, np.flatnonzero(codes != code), count)
-        children.append(child)
+def _read_union(streams: deque[Array], type: ArrowType, starts: _Starts, slots: _Slots) -> Array:
+    """A union has no nulls of its own, so an empty slot is a null of the first member."""
+    given = _items(streams.popleft(), np.dtype(np.int8), starts[-1])
+    codes = np.full(len(slots), type.type_codes[0], np.int8)
+    codes[slots] = given
+    places, children = np.zeros(len(slots), np.int32), []
+    for field, code in zip(type, type.type_codes, strict=True):
+        member = codes == code
+        places[member] = np.arange(np.count_nonzero(member))
+        member_starts = np.searchsorted(np.flatnonzero(given == code), starts)
+        member_slots = slots & member if type.mode == "sparse" else slots[member]
+        children.append(_read_child(streams, field.type, member_starts, member_slots))
     buffers = [None, as_buffer(codes), as_buffer(places)][: type.num_buffers]
-    return pa.Array.from_buffers(type, count, buffers, children=children)
+    return pa.Array.from_buffers(type, len(slots), buffers, children=children)

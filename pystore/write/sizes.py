@@ -28,7 +28,7 @@ class Budget(NamedTuple):
     def of(settings: Settings) -> "Budget":
         return Budget(
             piece=min(settings.memory_limit // 32, 256 << 20),
-            run=min(settings.memory_limit // 4, 4 << 30),
+            run=min(settings.memory_limit // 4, 2 * 10**9),  # no segment holds 2 GiB in a column
             segment=settings.segment_size,
             held=settings.memory_limit // 8,
         )
