@@ -1,5 +1,6 @@
 """From the arguments of `create_table` to a checked definition."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -56,6 +57,7 @@ def define_table(
             replace(column, aggregate=functions.get(position), index=kinds.get(position))
             for position, column in enumerate(columns)
         ),
+        uid=os.urandom(8).hex(),
         key=positions,
         model="duplicate" if model is None else model,
         sequence=None if sequence is None else _position(plain, sequence, "sequence"),

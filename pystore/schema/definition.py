@@ -33,6 +33,7 @@ class TableDefinition:
     history: timedelta
     next_id: int  # ids of dropped columns are never used again
     metadata: tuple[tuple[bytes, bytes], ...] = ()
+    uid: str = ""  # tells this table, and its backups, from all others of its name
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TableDefinition) and self._json == other._json
@@ -142,6 +143,7 @@ class TableDefinition:
             "partition_by": [split.to_json() for split in self.partition_by],
             "history": self.history // timedelta(microseconds=1),
             "next_id": self.next_id,
+            "uid": self.uid,
         }
         return json.dumps(record, separators=(",", ":"))
 
@@ -171,4 +173,5 @@ class TableDefinition:
             timedelta(microseconds=record["history"]),
             record["next_id"],
             tuple((schema.metadata or {}).items()),
+            record.get("uid", ""),
         )
