@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from itertools import islice
 from typing import Any, NamedTuple
 
 from sqlglot import exp
@@ -34,7 +33,6 @@ from pystore.query.values import (
     connect,
     evaluate,
     integer,
-    nodes,
     null_of,
     of_column,
     of_constant,
@@ -44,9 +42,8 @@ from pystore.query.values import (
 )
 from pystore.schema import TableDefinition, fold_case
 
-# Repeated operands make an expression grow faster than its text.
-_MAX_NODES = 4000
-_MAX_BRANCHES = 200
+_MAX_NODES = 4000  # repeated operands make an expression grow faster than its text
+_MAX_DEPTH = 200  # the kernels take 256
 SYMBOLS: dict[type, str] = {
     exp.Add: "+",
     exp.Sub: "-",
@@ -149,8 +146,7 @@ class Binder:
         rule, parts = _RULES[type(node)]
         expect_only(node, "this", *parts)
         value = rule(self, node)
-        if any(islice(nodes(value.expr), _MAX_NODES, None)):
-            raise NotNativeError("a very large expression")
+        _check_size(value.expr)
         return value
 
     def condition(self, node: Node) -> Expr:
@@ -165,8 +161,8 @@ class Binder:
         if slot is None:
             return [evaluate(self.bind(each)) for each in found.operands]
         values = self._statement.parameter(slot) if self._statement.is_parameter(slot) else None
-        if not isinstance(values, list):
-            raise NotNativeError("IN without a list")
+        if not isinstance(values, list) or (values and all(each is None for each in values)):
+            raise NotNativeError("IN without a list of values")
         return [constants.read_parameter(each) for each in values if each is not None]
 
     def position(self, node: Node) -> int | None:
@@ -297,7 +293,7 @@ class Binder:
 
     def _case(self, node: Node) -> Value:
         whens = [node] if isinstance(node, exp.If) else node.args["ifs"]
-        if len(whens) > _MAX_BRANCHES:
+        if len(whens) > _MAX_DEPTH:
             raise NotNativeError("a very long CASE")
         if isinstance(node, exp.Case) and node.this:
             subject = self.bind(node.this)
@@ -312,7 +308,7 @@ class Binder:
         return Value(expr, last.type)
 
     def _coalesce(self, node: Node) -> Value:
-        if len(node.expressions) > _MAX_BRANCHES:
+        if len(node.expressions) > _MAX_DEPTH:
             raise NotNativeError("a very long COALESCE")
         *branches, last = unified([self.bind(each) for each in (node.this, *node.expressions)])
         expr = last.expr
@@ -394,6 +390,17 @@ class Binder:
             total = collected(Function.SUM, kind)
             return arithmetic.average(total, collected(Function.COUNT, Kind.INTEGER), type)
         raise NotNativeError(f"{name} of {type.name}")
+
+
+def _check_size(expr: Expr) -> None:
+    level, size = [expr], 0
+    for _ in range(_MAX_DEPTH):
+        size += len(level)
+        if size > _MAX_NODES:
+            break
+        if not (level := [argument for node in level for argument in node.args]):
+            return
+    raise NotNativeError("a very large expression")
 
 
 def _truth(expr: Expr) -> Value:

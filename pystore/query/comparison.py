@@ -122,6 +122,8 @@ def _first(low: int, high: int, reaches: Callable[[int], bool]) -> int:
 
 def compare_to(symbol: str, subject: Value, constants: Sequence[Constant]) -> Expr:
     """`subject symbol constants`, where constants may be null."""
+    if not constants:
+        return integer(0)  # not even a null is in an empty list
     known = [each for each in constants if each.value is not None]
     if len(known) == len(constants):
         return within(*passing(symbol, subject, known))

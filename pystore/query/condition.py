@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from pystore import native
 from pystore.catalog import Snapshot
 from pystore.errors import QueryError
+from pystore.query.cost import plan_filter
 from pystore.query.execution import Execution, NativeExecution, Rows
 from pystore.query.options import DEFAULT_OPTIONS
 from pystore.query.planner import Selection
 from pystore.query.program import ROW_COLUMN, SEGMENT_COLUMN, Bound, feed_program
 from pystore.query.sqltypes import NotNativeError
 from pystore.query.statement import Params, quote_name
-from pystore.query.statistics import Statistics
+from pystore.query.statistics import Statistics, statistics_of
 from pystore.schema import TableDefinition
 from pystore.settings import Settings
 
@@ -46,6 +47,15 @@ class Condition:
             self._search(native.Source([], definition.fields, definition.key))
         else:
             self._selection = None
+            self._choose_indexes()
+
+    def _choose_indexes(self) -> None:
+        """A source has no statistics, but it differs little from the table in the snapshot."""
+        name, snapshot = self._definition.name, self._snapshot
+        if self._definition.indexes and snapshot is not None and snapshot.has_table(name):
+            state = snapshot.table(name)
+            if state.definition == self._definition:
+                self._filter = plan_filter(self._filter, statistics_of(state)).filter
 
     def _search(self, source: native.Source) -> Execution:
         """It gives the addresses of the matching rows, in order."""

@@ -65,21 +65,21 @@ def piece_size(settings: Settings) -> int:
 
 
 class NativeExecution:
-    __slots__ = ("_bound", "_last", "_options", "_rows", "_settings")
+    __slots__ = ("_last", "_options", "_rows", "_settings", "bound")
 
     def __init__(self, rows: Rows, bound: Bound, settings: Settings, options: ReadOptions) -> None:
         self._rows = rows
-        self._bound = bound
+        self.bound = bound
         self._settings = settings
         self._options = options
         self._last: native.Scan | None = None
 
     @property
     def schema(self) -> pa.Schema:
-        return self._bound.program.schema
+        return self.bound.program.schema
 
     def integer_sums(self) -> Sequence[int]:
-        return [at for at, output in enumerate(self._bound.program.outputs) if output.integer_sum]
+        return [at for at, output in enumerate(self.bound.program.outputs) if output.integer_sum]
 
     def _start(self, bound: Bound) -> native.Scan:
         program, filter, limit, offset = bound
@@ -102,19 +102,19 @@ class NativeExecution:
         return self._last
 
     def read_all(self) -> pa.Table:
-        return self._bound.program.finish(self._start(self._bound).read_all())
+        return self.bound.program.finish(self._start(self.bound).read_all())
 
     def tables(self) -> Iterator[pa.Table]:
         size = piece_size(self._settings)
-        return map(self._bound.program.finish, self._start(self._bound).tables(size))
+        return map(self.bound.program.finish, self._start(self.bound).tables(size))
 
     def head(self, rows: int) -> pa.Table:
-        limit = rows if self._bound.limit is None else min(rows, self._bound.limit)
-        shorter = self._bound._replace(limit=limit)
+        limit = rows if self.bound.limit is None else min(rows, self.bound.limit)
+        shorter = self.bound._replace(limit=limit)
         return NativeExecution(self._rows, shorter, self._settings, self._options).read_all()
 
     def count(self) -> int:
-        program, filter, limit, offset = self._bound
+        program, filter, limit, offset = self.bound
         if program.grouping is not None:
             return sum(table.num_rows for table in self.tables())
         total: int = self._start(Bound(_counting(), filter)).read_all().column(0)[0].as_py()
@@ -129,7 +129,7 @@ class NativeExecution:
 
     def explain(self) -> list[str]:
         figures = self._last.stats if self._last else None
-        return describe_scan(self._bound, self._rows.statistics, self._options, figures)
+        return describe_scan(self.bound, self._rows.statistics, self._options, figures)
 
 
 @cache

@@ -48,7 +48,8 @@ def with_durations(rows: pa.Table) -> pa.Table:
         if column.type != pa.month_day_nano_interval() or rows.schema.pandas_metadata:
             continue
         intervals = pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
-        parts = np.frombuffer(intervals.buffers()[1] or b"", _INTERVAL, len(intervals))
+        data: Any = intervals.buffers()[1] or b""
+        parts = np.frombuffer(data, _INTERVAL, len(intervals))
         missing = intervals.is_null().to_numpy(zero_copy_only=False)
         if not parts["months"][~missing].any():
             spans = parts["days"].astype("m8[D]") + (parts["nanoseconds"] // 1000).astype("m8[us]")

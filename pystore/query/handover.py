@@ -64,6 +64,10 @@ class Handover:
             self._bind_empty(session)
             self.column_names, self._integer_sums = session.names(), session.integer_sums()
 
+    def feed(self, name: str) -> Bound:
+        """The scan that gives DuckDB the table of this folded name."""
+        return self._scans[name].bound
+
     def _session(self) -> duck.Session:
         return duck.Session(self._settings.threads, self._settings.memory_limit)
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pystore.query.template import Template
 
 _LONGEST_CACHED = 10_000  # characters
-_ADDRESSED = "\x1faddressed"  # no table's name can hold this character
+ADDRESSED = "\x1faddressed"  # no table's name can hold this character
 
 
 def _parse(shape: tuple[str, ...]) -> "Template":
@@ -127,9 +127,9 @@ class Selection:
     ) -> "Handover":
         """The segment and the row of each chosen row, from DuckDB."""
         outputs = f"{quote_name(SEGMENT_COLUMN)}, {quote_name(ROW_COLUMN)}"
-        table = f"{quote_name(_ADDRESSED)} AS {quote_name(self._definition.name)}"
+        table = f"{quote_name(ADDRESSED)} AS {quote_name(self._definition.name)}"
         statement = self._statement(outputs, table)
-        return _hand_over(statement, snapshot, settings, options, reason, {_ADDRESSED: rows})
+        return _hand_over(statement, snapshot, settings, options, reason, {ADDRESSED: rows})
 
 
 def _clause(name: str, text: object) -> str:

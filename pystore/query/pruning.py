@@ -13,9 +13,9 @@ _outcomes = lru_cache(maxsize=1 << 16)(partition_outcomes)
 def segments_to_read(
     definition: TableDefinition, segments: Sequence[SegmentEntry], filter: Filter, tier: str
 ) -> list[int] | None:
-    """Their positions, or None for all."""
+    """Their positions, or None for all. With no `segments` given, nothing is known to skip."""
     admits = _partition_test(definition, filter) if definition.partition_by else None
-    if admits is None and tier == "all":
+    if (admits is None and tier == "all") or not segments:
         return None
     labels = {entry.partition for entry in segments}
     kept = labels if admits is None else {label for label in labels if admits(label)}

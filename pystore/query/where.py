@@ -41,6 +41,8 @@ def compile_where(node: Node, scope: Scope, first: Statement, truth: bool = True
             constants = [*map(statement.constant, slots)]
         else:
             constants = Binder(scope, statement, clock=True).constants(test)
+            if not constants:
+                return bound_afresh(statement)
         for constant in constants:
             if constant.value is None:
                 return bound_afresh(statement)

@@ -76,6 +76,7 @@ def test_native(both, text):
         "SELECT id FROM t ORDER BY id LIMIT 5%",
         "SELECT " + "(" * 200 + "id" + ")" * 200 + " AS x FROM t ORDER BY id",
         "SELECT " + "nullif(" * 12 + "id" + ", 1)" * 12 + " AS x FROM t ORDER BY id",
+        "SELECT " + "id + " * 150 + "1 AS x FROM t ORDER BY id",
     ],
     ids=lambda text: text[:70],
 )
@@ -230,3 +231,13 @@ def test_a_native_query_loads_no_other_engine(both):
         "assert not {'duckdb', 'polars'} & set(sys.modules)\n"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("rest", ["", " AND hash(id) >= 0"], ids=["native", "duckdb"])
+def test_deletes_by_a_partitioned_and_indexed_column(db, rest):
+    rules = {"partition_by": [ps.List("city")], "indexes": {"id": "bloom"}}
+    table = db.create_table("t", ROWS.schema, **rules)
+    table.write(ROWS)
+    table.delete(f"(city = 'Oslo' OR (city = 'Lima' AND id = 1)){rest}")
+    table.write(ROWS.slice(3, 1), replace_where=f"city = 'it''s'{rest}")
+    assert table.scan().count() == 100 - 25 - 1 - 24
