@@ -69,7 +69,7 @@ def _into_duckdb(store: Any, data: Any, drawn: None) -> int:
 
 @workload("ways-in", "Each way in: one durable write", Goal(1, "duckdb"))
 def ways_in(setup: Setup) -> Iterator[Case]:
-    writers = {"pystore": _into_pystore, "duckdb": _into_duckdb}
+    writers: dict[str, Callable[..., int]] = {"pystore": _into_pystore, "duckdb": _into_duckdb}
     for count, rounds in _sizes(setup):
         with setup.scratch() as folder:
             for way, data in _inputs(order_rows(np.arange(count), seed=0), folder):

@@ -8,17 +8,15 @@ import pyarrow as pa
 
 from pystore.schema.types import Array
 
-SCHEMA = pa.schema(
-    [
-        pa.field("id", pa.int64()),
-        pa.field("day", pa.date32()),
-        pa.field("city", pa.string()),
-        pa.field("product", pa.string()),
-        pa.field("status", pa.string()),
-        pa.field("quantity", pa.int32()),
-        pa.field("price", pa.decimal128(9, 2)),
-    ]
-)
+COLUMNS: dict[str, pa.DataType] = {
+    "id": pa.int64(),
+    "day": pa.date32(),
+    "city": pa.string(),
+    "product": pa.string(),
+    "status": pa.string(),
+    "quantity": pa.int32(),
+    "price": pa.decimal128(9, 2),
+}
 _CITIES = ["Tokyo", "Lagos", "Lima", "Delhi", "Oslo", "Cairo", "Hanoi", "Quito", "Perth", "Porto"]
 _PRODUCTS = [
     " ".join(words)
@@ -50,7 +48,7 @@ def batches(rows: int) -> Iterator[pa.RecordBatch]:
             pa.array(random.integers(1, 11, len(ids), dtype=np.int32)),
             pa.array(np.round(random.lognormal(3.5, 0.7, len(ids)), 2)),
         ]
-        yield pa.record_batch(columns, names=SCHEMA.names)
+        yield pa.record_batch(columns, names=list(COLUMNS))
 
 
 def returns(rows: int) -> pa.Table:

@@ -18,11 +18,10 @@ from numpy.typing import NDArray
 
 from pystore.errors import SchemaError
 from pystore.files.csv_layout import Layout, Record, joined, split_records
-from pystore.files.sources import count_lines, read_block, read_line
+from pystore.files.sources import ARROW_BLOCK, count_lines, read_block, read_line
 from pystore.files.text_column import LineOf
 from pystore.schema.types import Array
 
-_ARROW_BLOCK = 1 << 20
 _QUOTE = ord('"')
 
 
@@ -72,7 +71,7 @@ def _split_if_regular(data: bytes, layout: Layout, nulls: Sequence[str]) -> pa.T
     if b'"' in data and not _quotes_pair_up(data, layout.separator):
         return None
     try:
-        return _split(data, layout, nulls, _ARROW_BLOCK)
+        return _split(data, layout, nulls, ARROW_BLOCK)
     except pa.ArrowInvalid:
         return None
 

@@ -23,11 +23,7 @@ class Record(NamedTuple):
     line: int  # its first, counted from 1
     cells: list[str]
     text: str
-
-    @property
-    def filled(self) -> int:
-        """How many cells there are up to the last that holds something."""
-        return max((n for n, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+    filled: int  # how many cells there are, up to the last that holds something
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,10 @@ def split_records(
         for cells in csv.reader(
             take(), delimiter=separator, skipinitialspace=padded, strict=strict
         ):
-            yield Record(line, cells, "".join(taken))
+            filled = len(cells)
+            while filled and not cells[filled - 1].strip():
+                filled -= 1
+            yield Record(line, cells, "".join(taken), filled)
             line += len(taken)
             taken.clear()
     except csv.Error as error:
@@ -84,7 +83,8 @@ def find_layout(lines: Sequence[str], options: TextOptions) -> Layout:
     if lines and (declared := re.fullmatch(r'"?sep=([\t -~])"?\W*', lines[0])):  # as Excel reads
         separators, lines, first_line = options.separator or declared[1], lines[1:], first_line + 1
 
-    samples = {separator: _sample(lines, separator, first_line) for separator in separators}
+    present = [each for each in separators[1:] if any(each in line for line in lines)]
+    samples = {each: _sample(lines, each, first_line) for each in [separators[0], *present]}
     if not any(samples.values()):
         raise SchemaError("the file is empty")
     separator = _choose_separator(samples)

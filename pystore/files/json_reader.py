@@ -9,6 +9,7 @@ import io
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from functools import partial
 from itertools import islice
 from typing import Any, Self
@@ -20,11 +21,12 @@ import pyarrow.json
 from pystore.errors import SchemaError
 from pystore.files.moments import moments
 from pystore.files.reader import Reader, Types, check_names
-from pystore.files.sources import count_lines, read_block
+from pystore.files.sources import ARROW_BLOCK, count_lines, read_block
 from pystore.files.text_column import TextColumn, families, settle
 from pystore.schema.types import Array
 
 _EXACT_IN_DOUBLES = 2**53
+_STRETCH = 450_000
 
 
 class _Fraction(float):
@@ -42,23 +44,19 @@ class JsonReader(Reader):
     def survey(self, progress: Callable[[], None]) -> pa.Schema:
         self._as_text: set[str] = set()
         try:
-            schema, is_doubtful = self._find_schema(progress)
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
+            schema, is_doubtful = self._observe(progress)
+        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, SchemaError):
             schema, is_doubtful = None, True
         if is_doubtful:
             self._as_text = self._irregular_keys(progress)
         if schema is None or self._as_text:
-            schema, _ = self._find_schema(progress)
+            schema, _ = self._observe(progress)
         if not schema.names:
             raise SchemaError("the file is empty")
         check_names(schema.names)
+        settle(self._columns.values(), prefer_verbatim=True)
+        self.note_spoilers(self._columns.values())
         self._schema = pa.schema((field.name, self._read_as(field)) for field in schema)
-        self._columns = {
-            field.name: self._text_column(field.name)
-            for field in self._schema
-            if field.type == pa.string()
-        }
-        self._observe_text(progress)
         return pa.schema(
             (field.name, self._columns.get(field.name, field).type) for field in self._schema
         )
@@ -82,37 +80,51 @@ class JsonReader(Reader):
                     yield line, block
                 line += count_lines(block)
 
-    def _parse(self, block: str, schema: pa.Schema | None = None) -> pa.Table:
+    def _parse(self, block: str, known: pa.Schema) -> pa.Table:
+        """Has every column of `known`, and any others in the types that their values have."""
         if self._as_text:
             block = "\n".join(
                 json.dumps(row | {key: _text(row[key]) for key in self._as_text & row.keys()})
-                for _, row in _objects(1, block)
+                for row in _objects(1, block)
             )
         data = block.encode()
+        if _has_long_line(data):
+            return _table_of(list(_objects(1, block)), known)
         rows: pa.Table = pyarrow.json.read_json(
             pa.BufferReader(data),
-            pyarrow.json.ReadOptions(block_size=len(data) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=schema),
+            pyarrow.json.ReadOptions(block_size=ARROW_BLOCK),
+            pyarrow.json.ParseOptions(explicit_schema=known),
         )
         return rows
 
-    def _find_schema(self, progress: Callable[[], None]) -> tuple[pa.Schema, bool]:
-        """The types, and whether a number in them may have been rounded."""
+    def _observe(self, progress: Callable[[], None]) -> tuple[pa.Schema, bool]:
+        """The types that JSON itself gives, and whether a number in them may have been rounded."""
+        self._columns: dict[str, TextColumn] = {}
         schema = pa.schema([])
         long: set[str] = set()
-        for _, block in self._blocks():
-            rows = self._parse(block)
+        for line, block in self._blocks():
+            rows = self._parse(block, self._text_fields())
             found = pa.schema((field.name, _without_times(field.type)) for field in rows.schema)
             schema = pa.unify_schemas([schema, found], promote_options="permissive")
             long |= {name for name in found.names if any(map(_has_long_numbers, rows[name].chunks))}
+            for field in found:
+                if field.type == pa.string() and field.name not in self._columns:
+                    self._columns[field.name] = self._text_column(field.name)
+            if any(map(pa.types.is_timestamp, rows.schema.types)):
+                rows = self._parse(block, self._text_fields())
+            for name, column in self._columns.items():
+                column.observe(rows[name].combine_chunks(), partial(_find_line, line, block))
             progress()
         empty = (pa.array([], schema.field(name).type) for name in long)
         return schema, any(list(_leaves(array, pa.float64())) for array in empty)
 
+    def _text_fields(self) -> pa.Schema:
+        return pa.schema((name, pa.string()) for name in self._columns)
+
     def _irregular_keys(self, progress: Callable[[], None]) -> set[str]:
         kinds: dict[tuple[str, ...], set[str]] = defaultdict(set)
         for line, block in self._blocks():
-            for _, row in _objects(line, block):
+            for row in _objects(line, block):
                 _collect_kinds(row, (), kinds)
             progress()
         fine = ({"int", "float"}, {"int", "long"})
@@ -141,18 +153,6 @@ class JsonReader(Reader):
         # JSON has numbers and booleans of its own, so a string is text unless it is a date.
         return TextColumn(name, [moments(options.dates)])
 
-    def _observe_text(self, progress: Callable[[], None]) -> None:
-        columns = list(self._columns.values())
-        for line, block in self._blocks():
-            if not any(column.candidates or column.type == pa.null() for column in columns):
-                break
-            rows = self._parse(block, self._schema)
-            for column in columns:
-                column.observe(rows[column.name].combine_chunks(), partial(_find_line, line, block))
-            progress()
-        settle(columns, prefer_verbatim=True)
-        self.note_spoilers(columns)
-
 
 def _lines(first: int, block: str) -> Iterator[tuple[int, str]]:
     numbered = enumerate(io.StringIO(block, newline=""), first)
@@ -170,7 +170,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return row
 
 
-def _objects(first: int, block: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def _objects(first: int, block: str) -> Iterator[dict[str, Any]]:
     decoder = json.JSONDecoder(parse_float=_Fraction, object_pairs_hook=_unique_keys)
     for number, line in _lines(first, block):
         try:
@@ -179,10 +179,27 @@ def _objects(first: int, block: str) -> Iterator[tuple[int, dict[str, Any]]]:
             problem = f"is not valid JSON ({getattr(error, 'msg', error)})"
         else:
             if isinstance(row, dict):
-                yield number, row
+                yield row
                 continue
             problem = "is not a JSON object"
         raise SchemaError(f"line {number} {problem}; JSON Lines has one whole object on each line")
+
+
+def _has_long_line(data: bytes) -> bool:
+    """Arrow refuses a line of a million bytes, and such a line covers one of these stretches."""
+    starts = range(0, len(data) - _STRETCH, _STRETCH)
+    return any(data.find(b"\n", start, start + _STRETCH) < 0 for start in starts)
+
+
+def _table_of(rows: list[dict[str, Any]], known: pa.Schema) -> pa.Table:
+    types = dict(zip(known.names, known.types, strict=True))
+    columns: dict[str, Array] = {}
+    for name in dict.fromkeys([*types, *(key for row in rows for key in row)]):
+        values = [row.get(name) for row in rows]
+        if name in types and pa.types.is_decimal(types[name]):
+            values = [None if value is None else Decimal(str(_text(value))) for value in values]
+        columns[name] = pa.array(values, types.get(name))
+    return pa.table(columns)
 
 
 def _collect_kinds(value: Any, path: tuple[str, ...], kinds: dict[Any, set[str]]) -> None:

@@ -1,7 +1,7 @@
 """What the reader of each format offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -61,7 +61,7 @@ class Reader(ABC):
     def note(self, text: str) -> None:
         self.request.note(f"{self.source.name}: {text}")
 
-    def note_spoilers(self, columns: Sequence[TextColumn]) -> None:
+    def note_spoilers(self, columns: Iterable[TextColumn]) -> None:
         for column in columns:
             if column.spoiler:
                 self.note(f"column {column.name!r} is text because of {column.spoiler}")

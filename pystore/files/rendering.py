@@ -2,16 +2,18 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pystore.schema.types import Array, is_number, is_string
 
 _TEXT = pa.large_string()
+_ESCAPED_IN_JSON = '"\\' + bytes(range(32)).decode()
 
 
 def _literal(text: str) -> Any:
@@ -23,14 +25,14 @@ def _join(*parts: Array | str, between: str = "") -> Array:
     return pc.binary_join_element_wise(*texts, _literal(between))
 
 
-def _replace_where(text: Array, mask: Array, rewrite: Any) -> Array:
+def _replace_where(text: Array, mask: Array, rewrite: Callable[[Array], Array]) -> Array:
     """Rewrites the few values that `mask` picks, so that the rest stay in Arrow."""
     if not mask.true_count:
         return text
     return pc.replace_with_mask(text, mask.fill_null(False), rewrite(text.filter(mask)))
 
 
-def _each(rewrite: Any) -> Any:
+def _each(rewrite: Callable[[str], str]) -> Callable[[Array], Array]:
     return lambda text: pa.array(map(rewrite, text.to_pylist()), _TEXT)
 
 
@@ -77,9 +79,7 @@ def as_text(array: Array) -> Array:
         text = array.cast(_TEXT)
         zeros = {"s": 0, "ms": 3, "us": 6, "ns": 9}[type.unit]
         return pc.replace_substring(text, "." + "0" * zeros, "") if zeros else text
-    if is_string(type) or pa.types.is_integer(type) or pa.types.is_boolean(type):
-        return array.cast(_TEXT)
-    if pa.types.is_date(type) or pa.types.is_null(type):
+    if is_string(type) or is_number(type) or pa.types.is_boolean(type) or pa.types.is_date(type):
         return array.cast(_TEXT)
     if pa.types.is_duration(type):
         return _join(array.cast(_TEXT), f" {type.unit}")
@@ -88,17 +88,28 @@ def as_text(array: Array) -> Array:
     )
 
 
-def _csv_cells(array: Array, separator: str) -> Array:
-    text = as_text(array)
-    if is_number(array.type) and separator != ".":
-        return text.fill_null("")
-    # An empty cell is null, so empty text is quoted. So is text with edges that could be trimmed.
-    special = rf'^$|^\s|\s$|["\r\n\x{{{ord(separator):x}}}]'
+def _bytes(text: Array) -> memoryview:
+    """The values, end to end."""
+    _, offsets, data = text.buffers()
+    start, stop = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
+    return memoryview(data if data is not None else b"")[start:stop]
 
+
+def _containing(text: Array, characters: str) -> Array:
+    """Which values have one of these ASCII characters. Mostly none do, which is quick to see."""
+    data = bytes(_bytes(text))
+    found = "".join(f"\\x{code:02x}" for code in characters.encode() if code in data)
+    return pc.match_substring_regex(text, f"[{found}]") if found else pa.repeat(False, len(text))
+
+
+def _csv_cells(array: Array, separator: str) -> Array:
     def quoted(cells: Array) -> Array:
         return _join('"', pc.replace_substring(cells, '"', '""'), '"')
 
-    return _replace_where(text, pc.match_substring_regex(text, special), quoted).fill_null("")
+    text = as_text(array)
+    # An empty cell is null, so empty text is quoted.
+    is_special = pc.or_(_containing(text, f'"\r\n{separator}'), pc.equal(text, _literal("")))
+    return _replace_where(text, is_special, quoted).fill_null("")
 
 
 def _json_values(array: Array) -> Array:
@@ -111,16 +122,9 @@ def _json_values(array: Array) -> Array:
     elif not (
         is_number(array.type) or pa.types.is_boolean(array.type) or pa.types.is_nested(array.type)
     ):
-        is_special = pc.match_substring_regex(text, r'["\\\x00-\x1f]')
+        is_special = _containing(text, _ESCAPED_IN_JSON)
         text = _join('"', _replace_where(text, is_special, _each(lambda v: _json(v)[1:-1])), '"')
     return text.fill_null("null")
-
-
-def _bytes(lines: Array) -> memoryview:
-    """The values of an array that was just built, end to end."""
-    size = pc.sum(pc.binary_length(lines), min_count=0).as_py()
-    data = lines.buffers()[2]
-    return memoryview(data if data is not None else b"")[:size]
 
 
 def csv_header(names: Sequence[str], separator: str) -> memoryview:

@@ -18,6 +18,7 @@ from pystore.errors import Error, LimitError, NotFoundError, SchemaError, Storag
 from pystore.files.formats import FORMAT_HINT, Format, compression_of, decompressing, format_of
 
 BLOCK_SIZE = 8 << 20
+ARROW_BLOCK = 1 << 20  # what each of Arrow's threads parses at a time
 LONGEST_LINE = 64 << 20
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 

@@ -2,8 +2,11 @@
 
 import os
 import secrets
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,7 +24,8 @@ from pystore.files.formats import (
 from pystore.files.rendering import csv_header, csv_lines, json_lines
 
 _SEPARATORS = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
-_TEXT_ROWS = 1 << 16  # rendered at a time
+_TEXT_ROWS = 1 << 15  # rendered at a time
+_MOST_PENDING = 8
 _ROW_GROUP_BYTES = 64 << 20
 
 Batches = Iterable[pa.RecordBatch]
@@ -79,15 +83,19 @@ def text_pieces(
     schema: pa.Schema, batches: Batches, format: Format, separator: str = ","
 ) -> Iterator[memoryview]:
     """Whole lines of CSV or JSON Lines, in UTF-8."""
-    rest = iter(batches)
-    batch = next(rest, None)  # a query that fails at once leaves no header behind
-    if format == Format.CSV:
-        yield csv_header(schema.names, separator)
-    while batch is not None:
-        for start in range(0, len(batch), _TEXT_ROWS):
-            piece = batch.slice(start, _TEXT_ROWS)
-            yield csv_lines(piece, separator) if format == Format.CSV else json_lines(piece)
-        batch = next(rest, None)
+    render = partial(csv_lines, separator=separator) if format == Format.CSV else json_lines
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        # The header waits its turn, so a query that fails at once leaves nothing behind.
+        pending: deque[Future[memoryview]] = deque()
+        if format == Format.CSV:
+            pending.append(pool.submit(csv_header, schema.names, separator))
+        for batch in batches:
+            for start in range(0, len(batch), _TEXT_ROWS):
+                pending.append(pool.submit(render, batch.slice(start, _TEXT_ROWS)))
+                if len(pending) > min(pa.cpu_count(), _MOST_PENDING):
+                    yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def _write_parquet(stream: Any, schema: pa.Schema, batches: Batches) -> None:

@@ -57,6 +57,11 @@ def test_a_declared_decimal_keeps_every_digit(read_json):
         assert rows["x"].to_pylist() == [Decimal(digits), None]
 
 
+def test_a_line_longer_than_a_block_of_arrow(read_json):
+    long = "x" * 3_000_000
+    assert read_json(f'{{"a": "{long}"}}', '{"a": "y"}')["a"].to_pylist() == [long, "y"]
+
+
 def test_an_empty_file_is_an_error(read_json):
     with pytest.raises(ps.SchemaError, match="empty"):
         read_json("", " ")

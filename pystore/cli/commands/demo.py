@@ -39,7 +39,7 @@ def run(
 
     say(f"SIMD back end: {simd.active()} (this CPU can run {', '.join(simd.available())})")
     with tempfile.TemporaryDirectory(prefix="pystore-demo-") as folder, open(folder) as db:
-        orders = db.create_table("orders", demo_orders.SCHEMA, key=["id"], model="unique")
+        orders = db.create_table("orders", demo_orders.COLUMNS, key=["id"], model="unique")
         with progress_bar(f"Generating and loading {rows:,} orders"):
             start = time.perf_counter()
             orders.write(demo_orders.batches(rows))
@@ -47,6 +47,9 @@ def run(
             f"Generated and loaded {rows:,} orders in {time.perf_counter() - start:.2f} s."
             f" They take {byte_size(orders.info().local_bytes)} on disk."
         )
+        db.sql(
+            "SELECT id FROM orders"
+        )  # loads the SQL parser, which no query's time should include
         for title, query in _QUERIES.items():
             _show(db, title, query)
 
