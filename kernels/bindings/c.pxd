@@ -1,6 +1,6 @@
 # The C declarations that the bindings use. The headers document them.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "runtime/pool.h" nogil:
@@ -133,6 +133,7 @@ cdef extern from "segment/index.h" nogil:
     ctypedef struct PageEntry:
         uint64_t offset
         uint32_t size
+        uint16_t nulls
         uint8_t encoding
     ctypedef struct ColumnEntry:
         Span bounds, stored
@@ -158,7 +159,12 @@ cdef extern from "segment/index.h" nogil:
     void segment_verify(const CSegment *)
     const Column *segment_column(const CSegment *, uint32_t, size_t)
     const PageEntry *column_pages(const Column *)
+    uint32_t page_rows(const CSegment *, size_t)
     void table_hashes(const Table *, uint64_t *)
+
+
+cdef extern from "segment/column.h" nogil:
+    Span column_page_bounds(const Column *, size_t)
 
 
 cdef extern from "segment/encode.h" nogil:

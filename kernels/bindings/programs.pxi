@@ -184,6 +184,10 @@ cdef class Plan:
             having = None if grouping.having is None else Holds(grouping.having)
             compile_filter(having, kinds, self.memory, &self.plan.having)
 
+    @property
+    def reads(self):
+        return tuple(sorted(self.reader.fields))
+
     cdef int add_outputs(self, Compiler compiler, outputs) except -1:
         capsule = self.schema.__arrow_c_schema__()
         cdef ArrowSchema *types = <ArrowSchema *>PyCapsule_GetPointer(capsule, "arrow_schema")

@@ -128,6 +128,24 @@ cdef class Segment:
             segment_supply(&self.segment, page, &given[0], given.shape[0])
         finish(&guard)
 
+    def zone(self, field, page):
+        cdef const Column *column = segment_column(&self.segment, field.id, 0)
+        if not column:
+            return None
+        cdef Span bounds = column.entry.bounds
+        cdef size_t rows = self.segment.rows, nulls = column.entry.nulls, index
+        cdef Guard guard
+        if page is not None:
+            index = range(self.segment.row_pages)[page]
+            rows, nulls = page_rows(&self.segment, index), checked_pages(column)[index].nulls
+            if guard_try(&guard):
+                bounds = column_page_bounds(column, index)
+            finish(&guard)
+        if nulls == rows:
+            return None, None, nulls
+        cdef Kind kind = <Kind>column.entry.kind
+        return bound_value(bounds.least, kind), bound_value(bounds.greatest, kind), nulls
+
     def summary(self, field):
         cdef const Column *column = segment_column(&self.segment, field.id, 0)
         if not column:
@@ -142,15 +160,15 @@ cdef class Segment:
         names = [MAPPINGS[entry.mapping]]
         if names[0] not in ("plain", "fsst"):
             names += [ENCODINGS[i] for i in range(ENCODING_BYTES) if used >> i & 1]
-        cdef bint empty = entry.nulls == self.segment.rows
+        minimum, maximum, nulls = self.zone(field, None)
         return language.ColumnSummary(
             tuple([name for name in names if name]),
             size,
             entry.text_size,
-            entry.nulls,
+            nulls,
             entry.entries if entry.mapping == MAPPING_DICTIONARY else None,
-            None if empty else bound_value(entry.bounds.least, <Kind>entry.kind),
-            None if empty else bound_value(entry.bounds.greatest, <Kind>entry.kind),
+            minimum,
+            maximum,
             INDEXES[entry.index],
         )
 

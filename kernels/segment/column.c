@@ -135,6 +135,13 @@ Value column_stored_value(const Column *column, int128 stored) {
     return entry->kind == KIND_FLOAT ? float_value(decoded.real) : integer_value(decoded.integer);
 }
 
+Span column_page_bounds(const Column *column, size_t page) {
+    Span zone = column_pages(column)[page].zone;
+    if (stores_texts(column->entry)) return zone;
+    if (!stored_in_order(column->entry) || !lookup_table_at_hand(column)) return column->entry->bounds;
+    return (Span){column_stored_value(column, zone.least).number, column_stored_value(column, zone.greatest).number};
+}
+
 /* The first of the stored integers in `within` whose value is not below `bound`, or is above it. */
 static int128 first_stored(const Column *column, Span within, const Value *bound, bool after) {
     int128 low = within.least, high = within.greatest + 1;

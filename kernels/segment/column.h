@@ -26,6 +26,9 @@ INLINE bool stored_in_order(const ColumnEntry *entry) {
     return !stores_texts(entry) && !(entry->mapping == MAPPING_ALP && entry->entries);
 }
 
+/* Bounds on the values of one page of rows, as Value.number. Nothing is fetched for them. */
+Span column_page_bounds(const Column *column, size_t page);
+
 /* Appends to `spans` the stored integers whose values are in `set`. */
 void column_stored_spans(const Column *column, const Intervals *set, Buffer *spans);
 /* Appends a span that starts after the others, joining it to the last if they touch. */

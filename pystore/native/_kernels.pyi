@@ -61,7 +61,9 @@ def encode_segment(
 class Segment:
     """An open segment. Pages are checked on first use; damage raises `CorruptionError`."""
 
-    def __init__(self, data: Buffer, name: str, fetch: Callable[[int], Buffer] | None = None) -> None:
+    def __init__(
+        self, data: Buffer, name: str, fetch: Callable[[int], Buffer] | None = None
+    ) -> None:
         """`data` is the whole file, and `name` is what errors call it.
 
         With `fetch`, the pages are elsewhere and `data` is just the `directory()`. `fetch` is given
@@ -85,6 +87,11 @@ class Segment:
     def partition(self) -> int: ...
     def summary(self, field: Field) -> ColumnSummary | None:
         """None if the segment lacks the column."""
+    def zone(self, field: Field, page: int | None) -> tuple[Scalar, Scalar, int] | None:
+        """The minimum, maximum and nulls of a page of rows, or of the column, as in `summary`.
+
+        Nothing is fetched: a page whose dictionary is not at hand gets the column's bounds.
+        """
     def ids(self) -> list[int]: ...
     def verify(self) -> None:
         """Checks every byte."""
@@ -143,6 +150,9 @@ class Plan:
 
         With `grouping`, a COLUMN in `outputs` or `order` is a column of the groups.
         """
+    @property
+    def reads(self) -> tuple[int, ...]:
+        """The positions of the source's fields that it reads."""
 
 class Scan:
     """One run of a plan. Without `order`, rows come by segment and then in stored order.
