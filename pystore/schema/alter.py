@@ -37,11 +37,15 @@ def add_column(
 
 def drop_column(table: TableDefinition, name: str) -> TableDefinition:
     position = table.position(name)
-    column = table.columns[position]
+    column, rule = table.columns[position], table.archive
     for needed, role in (
         (position in table.key, "part of the key"),
         (position == table.sequence, "the sequence"),
         (any(split.column == column.id for split in table.partition_by), "a partition column"),
+        (
+            rule and rule.older_than is not None and rule.column == column.name,
+            "the archive's column",
+        ),
         (len(table.columns) == 1, "the only column"),
     ):
         if needed:
@@ -59,6 +63,8 @@ def rename_column(table: TableDefinition, old: str, new: str) -> TableDefinition
     position = table.position(old)
     if table.find(check_name(new, "column")) not in (None, position):
         raise SchemaError(f"table {table.name!r} already has a column {new!r}")
+    if table.archive and table.archive.column == table.columns[position].name:
+        table = replace(table, archive=table.archive._replace(column=new))
     return _with_field(table, position, table.columns[position].arrow.with_name(new))
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from pystore.errors import NotFoundError
 from pystore.native.program import Field
+from pystore.schema.archive_rule import ArchiveRule
 from pystore.schema.column import RANK, WRITE_NUMBER, Column
 from pystore.schema.scalars import scalar_from_json, scalar_to_json
 from pystore.schema.splits import Split, split_from_json
@@ -34,6 +35,7 @@ class TableDefinition:
     next_id: int  # ids of dropped columns are never used again
     metadata: tuple[tuple[bytes, bytes], ...] = ()
     uid: str = ""  # tells this table, and its backups, from all others of its name
+    archive: ArchiveRule | None = None  # without one, no segment is archived
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TableDefinition) and self._json == other._json
@@ -143,6 +145,7 @@ class TableDefinition:
             "partition_by": [split.to_json() for split in self.partition_by],
             "history": self.history // timedelta(microseconds=1),
             "next_id": self.next_id,
+            "archive": self.archive and self.archive.to_json(),
             "uid": self.uid,
         }
         return json.dumps(record, separators=(",", ":"))
@@ -174,4 +177,5 @@ class TableDefinition:
             record["next_id"],
             tuple((schema.metadata or {}).items()),
             record.get("uid", ""),
+            archive=ArchiveRule.from_json(rule) if (rule := record.get("archive")) else None,
         )

@@ -5,6 +5,7 @@ part by their `float_rank`, as they do in intervals.
 """
 
 import json
+import math
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -280,12 +281,16 @@ def _few_values(intervals: Sequence[Interval], stored: pa.DataType) -> list[Scal
     for start, stop in intervals:
         if isinstance(start, bytes) and stop == start + b"\0":
             values.append(start)
-        elif kind_of(stored) is Kind.INTEGER and isinstance(start, int) and isinstance(stop, int):
+        elif not (isinstance(start, int) and isinstance(stop, int)):
+            return None
+        elif kind_of(stored) is Kind.INTEGER:
             least, greatest = integer_range(stored)
             start, stop = max(start, least), min(stop, greatest + 1)
             if len(values) + stop - start > _MOST_POINTS:
                 return None
             values.extend(range(start, stop))
+        elif stop == start + 1 and abs(start) <= native.float_rank(math.inf):
+            values.append(math.copysign(np.int64(abs(start)).view(np.float64), start))
         else:
             return None
     return values
