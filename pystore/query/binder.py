@@ -327,6 +327,8 @@ class Binder:
     def _type(self, node: Node) -> SqlType:
         name, sizes = getattr(node.this, "name", ""), [each.this for each in node.expressions]
         if name == "DECIMAL" and len(sizes) in (1, 2):
+            for size in node.expressions:
+                expect_only(size, "this")
             # sqlglot itself fills in the sizes of a bare DECIMAL, so those are not in slots.
             numbers = [int(each.name) if each.is_int else self.whole_number(each) for each in sizes]
             return types.decimal_type(numbers[0], sum(numbers[1:]))

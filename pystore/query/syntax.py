@@ -1,6 +1,7 @@
 """The syntax tree of a shape, in which each literal and parameter stands as its slot's number."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -29,10 +30,18 @@ _MISREAD = re.compile(
     r"""  \$ | /\* | [^\x00-\x7f](?<!\w)  # dollar quotes, nested comments, unusual spaces
         | (?<!\w)[exbn]\0 | &\0           # strings with a prefix
         | \0[\w.]                         # 0x10, 1a, 1.2.3
-        | (?:[-+*/%(,=<>]|\b(?:select|distinct|all))\s*\+   # a unary plus, which sqlglot drops
-        | [,(]\s*, | ,\s*\)                # empty items in a list
+        | (?:[-+*/%(,=<>]|\b(?:select|distinct|all|by))\s*\+   # a unary plus, which sqlglot drops
         | '                               # an unclosed quote
         | (?:(?:\bnot\b|[-+~])\s*){8}     # more prefixes than the parser's stack should hold
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# Slips that sqlglot forgives. DuckDB is left to describe them.
+_FORGIVEN = re.compile(
+    r"""  (?:[,(]|\b(?:select|distinct))\s*, | ,\s*(?:\)|(?:group|order|where)\b)
+        | \bexclude\s*\(\s*\)
+        | \b(?:by|as)\s*(?:[,;)]|\Z|\b(?:from|where|group|having|order|limit)\b)
+        | \b(?:group|order)\b(?!\s*by\b) | \bselect\s+as\b | \bnot\s+is\b | !(?!=) | <=>
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -53,7 +62,16 @@ def parse(shape: tuple[str, ...]) -> Node:
     tree = trees[0] if len(trees) == 1 else None
     if tree is None or set(slots_in(tree)) != set(slots) or any(map(_is_chained, tree.walk())):
         raise NotNativeError("this syntax")
+    if _FORGIVEN.search(bare) or _lacks_a_word(tree, bare):
+        raise NotNativeError("this syntax")
     return tree
+
+
+def _lacks_a_word(tree: Node, bare: str) -> bool:
+    """sqlglot does without a closing bracket, a THEN, and the AND of BETWEEN."""
+    words = Counter(re.findall(r"\w+|[()]", bare.lower()))
+    ands = sum(1 for _ in tree.find_all(exp.And, exp.Between))
+    return words["("] != words[")"] or words["when"] != words["then"] or words["and"] != ands
 
 
 def _is_statement(tree: Node | None) -> bool:
