@@ -9,6 +9,7 @@
 """
 
 from pystore import simd
+from pystore.cursor import Cursor
 from pystore.database import Database, open
 from pystore.errors import (
     ConflictError,
@@ -25,13 +26,16 @@ from pystore.errors import (
 from pystore.maintain import ColumnInfo, TableInfo
 from pystore.query import Result
 from pystore.schema import Hash, List, Range
+from pystore.schema.archive_rule import ArchiveRule
 from pystore.table import Table
 from pystore.transaction import Transaction
 
 __all__ = [
+    "ArchiveRule",
     "ColumnInfo",
     "ConflictError",
     "CorruptionError",
+    "Cursor",
     "Database",
     "Error",
     "Hash",

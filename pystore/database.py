@@ -130,6 +130,7 @@ class Database:
         version = self._catalog.drop_table(name, unchanged)
         with suppress(Error):  # the table is gone, and a later vacuum frees what this one cannot
             maintain.vacuum_dropped(self._catalog)
+            maintain.release_objects(self._catalog)
         return version
 
     def sql(
@@ -164,6 +165,13 @@ class Database:
         Every byte is checked on the way, so damage raises instead of being copied.
         """
         return maintain.back_up(self._catalog, _local_path(path))
+
+    def adopt_archive(self) -> int:
+        """Declares that no other copy of this database is in use. Returns the objects taken over.
+
+        A database that was moved or copied deletes no archived object that it inherited until then.
+        """
+        return maintain.adopt_objects(self._catalog)
 
     def close(self) -> None:
         """Finishes any compaction under way and releases the files. No commit depends on it."""

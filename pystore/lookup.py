@@ -14,6 +14,7 @@ from pystore import native
 from pystore.catalog import TableState
 from pystore.errors import QueryError, SchemaError
 from pystore.native.program import Scalar
+from pystore.query.tiered import source_of
 from pystore.schema import (
     Column,
     TableDefinition,
@@ -47,7 +48,7 @@ def get(table: TableState, key: object, columns: Sequence[str] | None) -> dict[s
     if len(parts) != len(encoders):
         raise _wrong_key(table.definition, key)
     scalars = [encode(part) for encode, part in zip(encoders, parts, strict=True)]
-    row = None if None in scalars else table.source.get(scalars, positions)
+    row = None if None in scalars else source_of(table).get(scalars, positions)
     if row is None:
         return None
     return {
@@ -67,9 +68,10 @@ def get_many(
     wanted = pa.table(stored, [str(position) for position in definition.key])
     if any(column.null_count for column in stored):
         wanted = wanted.drop_null()
-    segments, rows = table.source.find(wanted, threads)
+    source = source_of(table)
+    segments, rows = source.find(wanted, threads)
     found = segments >= 0
-    result = table.source.take(segments[found], rows[found], lookup.plan, threads)
+    result = source.take(segments[found], rows[found], lookup.plan, threads)
     chosen = [definition.columns[position] for position in lookup.positions]
     schema = pa.schema([column.arrow for column in chosen], dict(definition.metadata) or None)
     return table_from_stored(result, chosen, schema)

@@ -1,16 +1,19 @@
 """The calls that concern one table."""
 
+import os
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from pystore import lookup, maintain, query, schema
 from pystore.catalog import Catalog, Change, Commit, TableState
+from pystore.cursor import Cursor
 from pystore.errors import Error, QueryError
 from pystore.query.display import html_table, printable
 from pystore.schema import TableDefinition
+from pystore.schema.archive_rule import ArchiveRule
 from pystore.write import Staging
 
 if TYPE_CHECKING:
@@ -75,7 +78,9 @@ class Table:
 
         Args:
             read_options: `version=n` reads a kept version. `materialize="early"` or `"late"`
-                overrules the cost model, and never changes the answer.
+                overrules the cost model, and never changes the answer. `tier="local"` or
+                `"archive"` reads only those rows. `max_archive_bytes=n` raises `LimitError`
+                instead of fetching more than that.
         """
         return query.scan(
             self._catalog,
@@ -90,16 +95,50 @@ class Table:
             **read_options,
         )
 
+    def cursor(
+        self,
+        columns: Sequence[str] | None = None,
+        *,
+        where: str | None = None,
+        params: query.Params | None = None,
+        batch_size: int = 3000,
+        after: str | None = None,
+        **read_options: Any,
+    ) -> Cursor:
+        """The rows that match `where`, in key order, as record batches of `batch_size` rows.
+
+        Args:
+            after: The `token` of an earlier cursor with the same query, from any process. This one
+                goes on from there in the newest version, without reading what came before.
+            read_options: As for `scan`.
+        """
+        return Cursor(
+            self._catalog,
+            self._name,
+            self._id,
+            columns,
+            where,
+            params,
+            batch_size,
+            after,
+            read_options,
+        )
+
     def get(self, key: object, columns: Sequence[str] | None = None) -> dict[str, Any] | None:
         """The row of a unique or aggregate table with this key, or None.
 
         A composite key is a tuple.
         """
-        return lookup.get(self._catalog.opened(self._name, self._id), key, columns)
+        state = self._catalog.opened(self._name, self._id)
+        if state.definition.archive is not None:  # its objects are kept only for a snapshot
+            snapshot = self._catalog.snapshot()
+            state = snapshot.table(self._name, self._id)
+        return lookup.get(state, key, columns)
 
     def get_many(self, keys: object, columns: Sequence[str] | None = None) -> pa.Table:
         """The rows found for these keys, in the order asked. Keys without a row are left out."""
-        state = self._catalog.opened(self._name, self._id)
+        snapshot = self._catalog.snapshot()
+        state = snapshot.table(self._name, self._id)
         return lookup.get_many(state, keys, columns, self._catalog.settings.threads)
 
     def to_dataset(self, **read_options: Any) -> "pyarrow.dataset.Dataset":
@@ -191,6 +230,54 @@ class Table:
     def widen_column(self, name: str, type: object) -> int:
         """Gives a column a larger integer type, or a decimal type of a higher precision."""
         return self._redefine(lambda table: schema.widen_column(table, name, type))
+
+    # The archive
+
+    @property
+    def archive_rule(self) -> ArchiveRule | None:
+        """What `set_archive` has set, if anything."""
+        rule = self._state().definition.archive
+        return None if rule is None or rule.older_than is None else rule
+
+    def set_archive(
+        self,
+        location: str | os.PathLike[str] | None,
+        *,
+        column: str | None = None,
+        older_than: timedelta | None = None,
+    ) -> int:
+        """Sets which rows `archive` moves, and where to. Rows that have moved stay where they are.
+
+        Args:
+            location: `"s3://bucket/prefix"` or a directory. None switches the rule off.
+            column: A timestamp or a date. Rows in which it is null never move.
+            older_than: The age past which a row is due.
+        """
+        root = self._catalog.directory.root
+        return self._redefine(
+            lambda table: maintain.with_rule(table, root, location, column, older_than)
+        )
+
+    def archive(
+        self,
+        now: datetime | None = None,
+        *,
+        dry_run: bool = False,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> int:
+        """Moves the rows that are due into the archive, and returns how many.
+
+        They stay part of the table. A run that fails or is killed keeps the partitions that it has
+        finished, and the next one does the rest.
+
+        Args:
+            now: The time that ages are counted to. Without a zone it is in UTC.
+            dry_run: Only count the rows.
+            progress: Called now and then with the rows moved so far and the rows due.
+        """
+        if dry_run:
+            return maintain.count_due(self._catalog, self._state(), now)
+        return maintain.archive(self._catalog, self._state(), now, progress or (lambda *_: None))
 
     # Upkeep
 

@@ -11,6 +11,7 @@ from io import FileIO
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from pystore.archive import Fetcher, Stores
 from pystore.catalog import commit as records
 from pystore.catalog import log
 from pystore.catalog.commit import Commit, Label
@@ -60,7 +61,8 @@ class Catalog:
             ensure_database(directory, create, settings.lock_timeout)
         self.connections = Connections(directory, settings.lock_timeout, read_only=read_only)
         self.lease = Lease(directory)
-        self.cache = _segment_cache(directory, self.connections)
+        fetcher = Fetcher(Stores(settings.storage_options, directory.system), settings.memory_limit)
+        self.cache = _segment_cache(directory, self.connections, fetcher)
         self._head = Head.empty()
         self._states: dict[int, TableState] = {}
         self.cache.make_room = partial(_forget_other_tables, weakref.ref(self))
@@ -288,6 +290,7 @@ class Catalog:
             self._advance_to(outcome.head)
             for state in outcome.states:
                 self._remember(state)
+            self.connections.mark_seen()
 
     def _check_premises(self, commit: Commit, head: Head) -> None:
         for change in commit.changes:
@@ -322,7 +325,9 @@ def _past(version: int, head: Head) -> int:
     return number
 
 
-def _segment_cache(directory: Directory, connections: Connections) -> SegmentCache:
+def _segment_cache(
+    directory: Directory, connections: Connections, fetcher: Fetcher
+) -> SegmentCache:
     """It must not refer to the catalog, or an abandoned handle would wait for the collector."""
 
     def read_blob(segment: str) -> bytes | None:
@@ -333,12 +338,12 @@ def _segment_cache(directory: Directory, connections: Connections) -> SegmentCac
             row = read_head(connection, Head.empty()).tables.get(table_id)
             if row is None:
                 return True
-            unused = SegmentCache(directory, read_blob, lambda *_: False)
+            unused = SegmentCache(directory, read_blob, lambda *_: False, fetcher)
             return segment not in log.load(connection, table_id, row.version, unused).entries
 
         return connections.read(check)
 
-    return SegmentCache(directory, read_blob, was_retired)
+    return SegmentCache(directory, read_blob, was_retired, fetcher)
 
 
 def _forget_other_tables(reference: weakref.ref[Catalog], table_id: int | None) -> None:

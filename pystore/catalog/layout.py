@@ -26,6 +26,7 @@ CREATE TABLE garbage (
     table_id, needed_until, segment, added, retired, stored, checksum,
     PRIMARY KEY (table_id, needed_until, segment)
 ) WITHOUT ROWID;
+CREATE TABLE objects (segment UNIQUE, table_id, url, owner, checksum);
 CREATE TABLE labels (scope, label, digest, version, time, checksum, UNIQUE (scope, label));
 """
 

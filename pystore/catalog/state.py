@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pystore import native
+from pystore.archive import Fetcher, Stub
 from pystore.catalog.dead import MAX_DELTAS, DeadRows, Rows
 from pystore.schema import WRITE_NUMBER, TableDefinition
 from pystore.segment import OpenSegment, SegmentCache, StoredSegment
@@ -89,9 +90,25 @@ class SegmentEntry:
             self._behind = None
         return self._view
 
-    def view_with(self, dead: DeadRows) -> native.View:
+    @property
+    def stub(self) -> Stub:
+        """Of an archived segment."""
+        _ = self.segment
+        stub = self._opened and self._opened.stub
+        assert stub is not None
+        return stub
+
+    @property
+    def fetcher(self) -> Fetcher:
+        return self._cache.fetcher
+
+    def view_with(self, dead: DeadRows, segment: native.Segment | None = None) -> native.View:
+        """`segment` is another opening of this one."""
         mask = dead.mask(self.rows).data if dead.total else None
-        return native.View(self.segment, mask, {WRITE_NUMBER.id: self.added})
+        return native.View(segment or self.segment, mask, {WRITE_NUMBER.id: self.added})
+
+    def replaced(self, stored: StoredSegment, dead: DeadRows) -> "SegmentEntry":
+        return SegmentEntry(stored, self.added, dead, self._table_id, self._cache)
 
     def adopt(self, opened: OpenSegment) -> None:
         """Spares opening a segment that its writer has open."""

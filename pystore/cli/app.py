@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from pystore.cli.commands import compact, demo, export, import_, info, sql, vacuum, verify
+from pystore.cli.commands import archive, compact, demo, export, import_, info, sql, vacuum, verify
 from pystore.cli.terminal import complain
 from pystore.errors import Error
 
@@ -22,6 +22,7 @@ _COMMANDS = {
     "verify": verify,
     "compact": compact,
     "vacuum": vacuum,
+    "archive": archive,
 }
 _INTERRUPTED = 128 + signal.SIGINT
 

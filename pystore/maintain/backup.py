@@ -11,6 +11,7 @@ from pystore.catalog.head import write_head
 from pystore.catalog.layout import create_catalog
 from pystore.catalog.records import unsealed
 from pystore.errors import StorageError
+from pystore.segment import LOCAL
 from pystore.storage import Directory, names
 from pystore.storage.marker import make_folder, make_folders, write_marker
 
@@ -56,15 +57,19 @@ def back_up(catalog: Catalog, path: str | os.PathLike[str]) -> int:
 def _copy_table(
     catalog: Catalog, state: TableState, target: Directory, connection: Connection
 ) -> None:
+    # Logging a state changes its bookkeeping, so the copy gets one of its own.
+    copy = state.after([], state.stamp)
     for entry in state.entries.values():
         data = catalog.cache.read_verified(entry.stored, state.id)
+        if entry.stored.url:  # archived rows are local in the copy, which thus needs no object
+            local = entry.stored._replace(size=len(data), tier=LOCAL, url="", object_size=0)
+            copy.entries[entry.id] = entry.replaced(local, entry.dead)
         if entry.stored.in_file:
             target.create(names.segment_file(entry.id), [data], durable=True)
         else:
             records.add_blob(connection, entry.id, data)
         del data
-    # Logging a state changes its bookkeeping, so the copy gets one of its own.
-    records.write_first_state(connection, state.after([], state.stamp))
+    records.write_first_state(connection, copy)
 
 
 def _labels(connection: Connection, version: int) -> list[tuple[object, ...]]:

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from pystore.catalog import TableState
 from pystore.schema import Column
-from pystore.segment import LOCAL
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,6 @@ def describe(state: TableState) -> TableInfo:
     """The state must be pinned."""
     definition, entries = state.definition, state.entries.values()
     sequence = definition.sequence
-    local_bytes = sum(entry.size for entry in entries if entry.tier == LOCAL)
     return TableInfo(
         name=definition.name,
         model=definition.model,
@@ -59,8 +57,8 @@ def describe(state: TableState) -> TableInfo:
         tombstones=sum(entry.live_rows for entry in state.tombstones),
         segments=len(state.segments),
         partitions=len({entry.partition for entry in state.segments}),
-        local_bytes=local_bytes,
-        archive_bytes=state.size - local_bytes,
+        local_bytes=state.size,
+        archive_bytes=sum(entry.stored.object_size for entry in entries),
         columns={column.name: _describe_column(state, column) for column in definition.columns},
     )
 
@@ -71,6 +69,9 @@ def _describe_column(state: TableState, column: Column) -> ColumnInfo:
     for entry in state.segments:
         if (summary := entry.segment.summary(column.field)) is not None:
             rows_by_encoding.update(dict.fromkeys(summary.encodings, entry.rows))
-            size += summary.size
+            if entry.stored.url:
+                size += int(entry.stub.places["stored"][entry.segment.pages(column.id)[:, 0]].sum())
+            else:
+                size += summary.size
     encodings = tuple(encoding for encoding, _ in rows_by_encoding.most_common())
     return ColumnInfo(column.type, encodings, size, column.index, column.aggregate)

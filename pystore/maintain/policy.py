@@ -17,7 +17,9 @@ Job: TypeAlias = list[SegmentEntry]  # segments to be rewritten together
 
 # Each tier holds segments eight times as large as the one before, and is merged when it has eight.
 FAN_IN = 8
-_LOWEST_TIER_ROWS = 64
+# A merge has a fixed cost of about two commits, which the smallest segments share more widely.
+_LOWEST_TIER_FAN_IN = 16
+_LOWEST_TIER = 2  # up to 511 rows
 _SMALL_ROWS = 4096
 _SMALL_DECODED_SIZE = 2**20
 # Full segments that overlap cost each key lookup one search per run.
@@ -92,6 +94,11 @@ class Backlog:
         return jobs
 
     @property
+    def is_overdue(self) -> bool:
+        """Whether a writer has merging to do before it may write."""
+        return bool(self.small_jobs()) or self.too_many_growing or self.too_many_dead
+
+    @property
     def too_many_growing(self) -> bool:
         return any(len(growing) > _MOST_GROWING for growing in self._growing)
 
@@ -104,7 +111,7 @@ class Backlog:
         """In each group with too many dead rows, the segment that has the largest share of them."""
         jobs = []
         for group, entries in zip(self.groups, candidates, strict=True):
-            worthwhile = [entry for entry in entries if _has_many_dead(entry)]
+            worthwhile = [entry for entry in entries if has_many_dead(entry)]
             if worthwhile and sum([entry.dead.total for entry in group]) > _DEAD_SHARE * sum(
                 [entry.live_rows for entry in group]
             ):
@@ -113,11 +120,12 @@ class Backlog:
 
 
 def groups_of(entries: Iterable[SegmentEntry]) -> list[Job]:
-    """Partitions and tiers are never mixed, and neither are rows and tombstones."""
-    groups: dict[tuple[str, bool, str], Job] = {}
+    """The local ones. Partitions are never mixed, and neither are rows and tombstones."""
+    groups: dict[tuple[str, bool], Job] = {}
     for entry in entries:
         stored = entry.stored
-        groups.setdefault((stored.partition, stored.tombstone, stored.tier), []).append(entry)
+        if not stored.url:
+            groups.setdefault((stored.partition, stored.tombstone), []).append(entry)
     return list(groups.values())
 
 
@@ -126,7 +134,7 @@ def is_full(entry: SegmentEntry, segment_size: int) -> bool:
     return entry.rows >= native.SEGMENT_ROWS // 2 or entry.stored.decoded_size >= segment_size // 3
 
 
-def _has_many_dead(entry: SegmentEntry) -> bool:
+def has_many_dead(entry: SegmentEntry) -> bool:
     dead = entry.dead.total
     return dead > _DEAD_SHARE * entry.live_rows and (
         dead >= _DEAD_ROWS_WORTH_A_MERGE or entry.stored.size * dead >= SMALL_BYTES * entry.rows
@@ -138,9 +146,13 @@ def _crowded_tiers(entries: Job) -> list[Job]:
         return []
     tiers: dict[int, Job] = {}
     for entry in entries:
-        tier = (max(entry.live_rows, _LOWEST_TIER_ROWS).bit_length() - 1) // 3
-        tiers.setdefault(tier, []).append(entry)
-    return [tier for tier in tiers.values() if len(tier) >= FAN_IN]
+        tier = (entry.live_rows.bit_length() - 1) // 3
+        tiers.setdefault(tier if tier > _LOWEST_TIER else _LOWEST_TIER, []).append(entry)
+    return [
+        job
+        for tier, job in tiers.items()
+        if len(job) >= (_LOWEST_TIER_FAN_IN if tier == _LOWEST_TIER else FAN_IN)
+    ]
 
 
 def complete_jobs(state: TableState, segment_size: int) -> list[Job]:

@@ -13,13 +13,16 @@ from pystore.catalog.expiry import pin_reaches
 from pystore.errors import StorageError
 from pystore.maintain import compaction, policy, vacuum
 from pystore.maintain.compaction import FULL, GROWING
+from pystore.maintain.objects import release_objects
 from pystore.maintain.policy import Job
 from pystore.native.program import Grouping, Scalar
+from pystore.query.tiered import stream
 from pystore.schema import TableDefinition, array_to_scalars
 from pystore.schema.alter import with_categories
 from pystore.storage import names, survey_leases
 
 _POLL = 0.01
+_PIECE = 2**20
 # A pin in this process is more likely a forgotten result than a read that is about to end.
 _LONGEST_WAIT_FOR_OWN_PINS = 2.0
 
@@ -30,7 +33,7 @@ def purge(catalog: Catalog, table: TableState) -> None:
     _await_readers(catalog, table, catalog.head().version, "nothing was purged")
     # A merge that is under way may be copying rows that have died since it began.
     with catalog.lock_table(table, FULL), catalog.lock_table(table, GROWING):
-        compaction.run(catalog, compaction.plan(catalog, table, _unclean_segments))
+        _rewrite_unclean(catalog, table)
         with catalog.lock_table(table):
             state = catalog.current(table.definition.name, table.id)
             # A commit with a definition starts the log afresh, with no older definition in it.
@@ -44,11 +47,26 @@ def purge(catalog: Catalog, table: TableState) -> None:
     _await_readers(catalog, table, version, "the history is gone, but not all of its bytes")
     vacuum.vacuum_table(catalog, table, timedelta(0))
     vacuum.remove_orphans(catalog)
+    catalog.cache.fetcher.forget()
+    inherited = [each.url for each in release_objects(catalog) if each.table_id == table.id]
     if not catalog.connections.exclusively(space.erase_deleted_bytes):
         raise StorageError(
             f"another program is reading {catalog.directory.path(names.CATALOG)!r}, so its log "
             f"still holds deleted rows; close that program and call purge again"
         )
+    if inherited:
+        raise StorageError(
+            f"deleted rows remain in {inherited[0]!r}, which this database inherited and a copy of "
+            f"it may need; if there is no other, call adopt_archive() and then purge again"
+        )
+
+
+def _rewrite_unclean(catalog: Catalog, table: TableState) -> None:
+    pinned = catalog.snapshot()  # opening an archived segment does not keep its object
+    try:
+        compaction.run(catalog, compaction.plan(catalog, table, _unclean_segments))
+    finally:
+        del pinned
 
 
 def _unclean_segments(state: TableState) -> list[Job]:
@@ -65,8 +83,12 @@ def _without_unused_categories(state: TableState, threads: int) -> TableDefiniti
                 pa.schema([("value", column.stored_type)]),
                 grouping=Grouping((column.at(position),), ()),
             )
-            values = native.Scan(state.source, distinct, threads=threads).read_all().column(0)
-            used = set(array_to_scalars(values.combine_chunks()))
+            used = {
+                value
+                for entry in state.segments
+                for rows in stream(state, entry, distinct, None, _PIECE, None, threads)
+                for value in array_to_scalars(rows.column(0).combine_chunks())
+            }
             kept[column.id] = [entry for entry in column.categories if entry in used]
     return with_categories(state.definition, kept)
 

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from pystore import native
 from pystore.catalog import Catalog, Change, Commit, SegmentEntry, TableState
 from pystore.catalog.dead import Rows, rows_of
+from pystore.maintain.objects import upload
 from pystore.maintain.policy import Job
 from pystore.merge import Run, cut, merge_runs, overlap
 from pystore.native.program import Expr, Field, Kind, Op
+from pystore.query.tiered import SegmentStream, source_over
 from pystore.segment import NewSegment, SegmentWriter
 
 # A row's address among the inputs of a job.
@@ -54,14 +56,14 @@ def rewrite(
     """Does the jobs as one commit, and takes the table's lock only for that commit."""
     with catalog.segment_writer() as writer:
         merged = [
-            _Merger(catalog, writer, state, job, threads).merge(cancelled, track=True)
+            Merger(catalog, writer, state, job, threads).merge(cancelled, track=True)
             for job in jobs
         ]
         with catalog.lock_table(state):
             newest = catalog.current(state.definition.name, state.id)
             dead: dict[str, Rows] = {}
             for result in merged:
-                dead |= _carry_over(result, newest)
+                dead |= carry_over(result, newest)
             _commit(catalog, newest, merged, dead)
 
 
@@ -69,8 +71,7 @@ def rewrite_locked(catalog: Catalog, state: TableState, jobs: Sequence[Job]) -> 
     """`rewrite` for a caller that has the table's lock, so that no row can die meanwhile."""
     with catalog.segment_writer() as writer:
         merged = [
-            _Merger(catalog, writer, state, job, 1).merge(lambda: False, track=False)
-            for job in jobs
+            Merger(catalog, writer, state, job, 1).merge(lambda: False, track=False) for job in jobs
         ]
         _commit(catalog, state, merged, {})
 
@@ -83,7 +84,7 @@ def _commit(
     catalog.commit(Commit([Change(state, added, dead, retired)], rewrite=True))
 
 
-class _Merger:
+class Merger:
     """Writes the live rows of one job's segments as new segments."""
 
     def __init__(
@@ -95,7 +96,11 @@ class _Merger:
         self._state = state
         self._job = job
         self._threads = threads
-        self._source = state.source_of(job)
+        self._catalog = catalog
+        self._source = source_over(definition, job, [entry.view for entry in job])
+        # Rows that are archived stay so.
+        self._archiving = not isinstance(self._source, native.Source)
+        self._report: Callable[[int], None] = lambda rows: None
         self._positions = (
             definition.tombstone_positions
             if job[0].stored.tombstone
@@ -103,13 +108,19 @@ class _Merger:
         )
         self._key = [self._positions.index(position) for position in definition.total_order]
 
+    def into_archive(self, report: Callable[[int], None]) -> _Merged:
+        """`report` is told the rows of each object once it is stored."""
+        self._archiving, self._report = True, report
+        return self.merge(lambda: False, track=True)
+
     def merge(self, cancelled: Callable[[], bool], *, track: bool) -> _Merged:
         """With `track`, it also notes where each row came from."""
         result = _Merged(self._job, [], [])
         plan = self._plan(track)
         rows = sum([entry.live_rows for entry in self._job])
         size = sum([entry.live_rows * self._row_size(entry) for entry in self._job])
-        if rows <= native.SEGMENT_ROWS and size <= self._settings.segment_size:
+        fits = rows <= native.SEGMENT_ROWS and size <= self._settings.segment_size
+        if fits and isinstance(self._source, native.Source):
             # Everything fits in one step of the merger, whose order the encoder can apply itself.
             table = native.Scan(self._source, plan, threads=self._threads).read_all()
             lengths = [entry.live_rows for entry in self._job]
@@ -152,8 +163,7 @@ class _Merger:
         self, segments: list[int], plan: native.Plan, cancelled: Callable[[], bool], size: int
     ) -> Iterator[pa.Table]:
         for segment in segments:
-            scan = native.Scan(self._source, plan, segments=[segment], threads=self._threads)
-            for piece in scan.tables(size):
+            for piece in SegmentStream(self._source, segment, plan, None, size, self._threads):
                 if cancelled():
                     raise CancelledError
                 yield piece
@@ -167,6 +177,11 @@ class _Merger:
                 addresses = native.take_rows(addresses, order)
             result.origins.append(self._write_origins(addresses))
             table = table.remove_column(count)
+        if self._archiving:
+            new = upload(self._catalog, self._writer, self._state, table, order, model.partition)
+            result.outputs.append(new)
+            self._report(table.num_rows)
+            return
         new = self._writer.write(
             table,
             [definition.fields[position].id for position in self._positions],
@@ -189,7 +204,7 @@ class _Merger:
         )
 
 
-def _carry_over(merged: _Merged, newest: TableState) -> dict[str, Rows]:
+def carry_over(merged: _Merged, newest: TableState) -> dict[str, Rows]:
     """The rows of the outputs whose originals died during the merge.
 
     An input that is gone counts as dead throughout. If another merge took it, that is right too:
@@ -200,11 +215,12 @@ def _carry_over(merged: _Merged, newest: TableState) -> dict[str, Rows]:
         now = newest.entries.get(entry.id)
         if now is None:
             rows = rows_of(~entry.dead.mask(entry.rows), entry.rows)
-        elif now.dead_rows != entry.dead_rows:
+        elif now.dead_rows and now.dead is not entry.dead:
             rows = now.dead.since(entry.dead, entry.rows)
         else:
             continue
-        died.append(rows.astype(np.int64) + (index << 32))
+        if len(rows):
+            died.append(rows.astype(np.int64) + (index << 32))
     if not died:
         return {}
 

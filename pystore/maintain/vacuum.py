@@ -5,10 +5,10 @@ from functools import partial
 from sqlite3 import Connection
 
 from pystore.catalog import Catalog, TableState, expiry, log, space
-from pystore.catalog.head import Head, read_head
 from pystore.catalog.log import History
 from pystore.errors import NotFoundError
 from pystore.maintain.compaction import FULL, GROWING
+from pystore.maintain.objects import named_segments, release_objects
 from pystore.storage import names, survey_leases
 
 _GARBAGE_AT_ONCE = 1000  # so that writers wait only briefly for the commit lock
@@ -20,6 +20,7 @@ def vacuum_now(catalog: Catalog, table: TableState, history: timedelta | None) -
     vacuum_dropped(catalog)
     remove_orphans(catalog)
     catalog.connections.exclusively(space.release_all_pages)
+    release_objects(catalog)
 
 
 def vacuum_table(catalog: Catalog, table: TableState, keep: timedelta | None = None) -> None:
@@ -115,7 +116,7 @@ def remove_orphans(catalog: Catalog) -> None:
     files = set(filter(None, map(names.segment_in, directory.list(names.SEGMENTS))))
     alive = {holder.token for holder in survey_leases(directory) if holder.alive}
     catalog.check_against_note()
-    named = catalog.connections.read(partial(_named_segments, catalog))
+    named = catalog.connections.read(partial(named_segments, catalog))
     orphans = [segment for segment in files - named if names.writer_of(segment) not in alive]
     for segment in orphans:
         directory.remove(names.segment_file(segment))
@@ -123,12 +124,3 @@ def remove_orphans(catalog: Catalog) -> None:
         directory.sync(names.SEGMENTS)
     for token in earlier:
         directory.remove(names.lease_file(token))
-
-
-def _named_segments(catalog: Catalog, connection: Connection) -> set[str]:
-    named: set[str] = set()
-    for row in read_head(connection, Head.empty()).tables.values():
-        named.update(catalog.state_of(row).entries)
-    for history in expiry.read_histories(connection):
-        named.update(item.stored.id for item in expiry.read_garbage(connection, history.table_id))
-    return named

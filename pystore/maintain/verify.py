@@ -11,7 +11,7 @@ from pystore.catalog.records import DamagedCatalogError, unsealed
 from pystore.errors import CorruptionError, NotFoundError, StorageError, VersionExpiredError
 
 # Opening has already checked `head` and `tables`.
-_SEALED_TABLES = ("histories", "commits", "checkpoints", "garbage", "labels")
+_SEALED_TABLES = ("histories", "commits", "checkpoints", "garbage", "labels", "objects")
 
 
 def find_problems(catalog: Catalog) -> list[str]:

@@ -19,6 +19,7 @@ from pystore.query.program import ROW_COLUMN, SEGMENT_COLUMN, Bound, feed_progra
 from pystore.query.sqltypes import NotNativeError
 from pystore.query.statement import Params, quote_name
 from pystore.query.statistics import Statistics, statistics_of
+from pystore.query.tiered import AnySource
 from pystore.schema import TableDefinition
 from pystore.settings import Settings
 
@@ -57,7 +58,7 @@ class Condition:
             if state.definition == self._definition:
                 self._filter = plan_filter(self._filter, statistics_of(state)).filter
 
-    def _search(self, source: native.Source) -> Execution:
+    def _search(self, source: AnySource) -> Execution:
         """It gives the addresses of the matching rows, in order."""
         rows = Rows(source, Statistics(self._definition, ()))
         if self._selection is not None:
@@ -67,7 +68,7 @@ class Condition:
         bound = Bound(feed_program(self._definition, (), True), self._filter)
         return NativeExecution(rows, bound, self._settings, DEFAULT_OPTIONS)
 
-    def addresses(self, source: native.Source) -> Iterator[tuple[int, NDArray[np.uint32]]]:
+    def addresses(self, source: AnySource) -> Iterator[tuple[int, NDArray[np.uint32]]]:
         """For each segment with matches, its position and its live matching rows, ascending."""
         runs = (run for table in self._search(source).tables() for run in _by_segment(table))
         for segment, same in groupby(runs, itemgetter(0)):

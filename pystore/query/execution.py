@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -17,6 +17,7 @@ from pystore.query.options import ReadOptions
 from pystore.query.program import Bound, Output, Program
 from pystore.query.pruning import segments_to_read
 from pystore.query.statistics import Statistics, statistics_of
+from pystore.query.tiered import AnySource, TieredScan, TieredSource, source_of
 from pystore.settings import Settings
 
 _LARGEST_PIECE = 32 << 20
@@ -51,12 +52,12 @@ class Execution(Protocol):
 class Rows(NamedTuple):
     """Something to scan, and what is known about it."""
 
-    source: native.Source
+    source: AnySource
     statistics: Statistics
 
     @staticmethod
     def of(state: TableState) -> "Rows":
-        return Rows(state.source, statistics_of(state))
+        return Rows(source_of(state), statistics_of(state))
 
 
 def piece_size(settings: Settings) -> int:
@@ -72,7 +73,7 @@ class NativeExecution:
         self.bound = bound
         self._settings = settings
         self._options = options
-        self._last: native.Scan | None = None
+        self._last: native.Scan | TieredScan | None = None
 
     @property
     def schema(self) -> pa.Schema:
@@ -81,10 +82,13 @@ class NativeExecution:
     def integer_sums(self) -> Sequence[int]:
         return [at for at, output in enumerate(self.bound.program.outputs) if output.integer_sum]
 
-    def _start(self, bound: Bound) -> native.Scan:
+    def _start(self, bound: Bound) -> native.Scan | TieredScan:
         program, filter, limit, offset = bound
         source, statistics = self._rows
-        _, materialize, tier, _ = self._options
+        if isinstance(source, TieredSource):
+            self._last = self._across_tiers(source, bound)
+            return self._last
+        _, materialize, tier, _, _ = self._options
         segments = segments_to_read(statistics.definition, statistics.segments, filter, tier)
         if cost.needs_planning(filter, statistics):
             filter = cost.plan_filter(filter, statistics).filter
@@ -100,6 +104,22 @@ class NativeExecution:
             memory_limit=self._settings.memory_limit,
         )
         return self._last
+
+    def _across_tiers(self, source: TieredSource, bound: Bound) -> TieredScan:
+        statistics, (_, materialize, tier, _, meter) = self._rows.statistics, self._options
+        estimate = cost.plan_filter(bound.filter, statistics)
+        return TieredScan(
+            source.metered(meter),
+            bound._replace(filter=estimate.filter),
+            self._settings,
+            segments=segments_to_read(
+                statistics.definition, statistics.segments, bound.filter, tier
+            ),
+            gather_below=cost.gather_below(statistics, bound.program.reads, materialize),
+            materialize=materialize,
+            passing=estimate.share * statistics.rows,
+            partial_results=bound.program is _counting(),
+        )
 
     def read_all(self) -> pa.Table:
         return self.bound.program.finish(self._start(self.bound).read_all())
@@ -117,7 +137,8 @@ class NativeExecution:
         program, filter, limit, offset = self.bound
         if program.grouping is not None:
             return sum(table.num_rows for table in self.tables())
-        total: int = self._start(Bound(_counting(), filter)).read_all().column(0)[0].as_py()
+        counts: list[Any] = self._start(Bound(_counting(), filter)).read_all().column(0).to_pylist()
+        total: int = sum(counts)
         return max(total - offset, 0) if limit is None else min(max(total - offset, 0), limit)
 
     def stats(self) -> Stats | None:
@@ -129,7 +150,11 @@ class NativeExecution:
 
     def explain(self) -> list[str]:
         figures = self._last.stats if self._last else None
-        return describe_scan(self.bound, self._rows.statistics, self._options, figures)
+        source, statistics = self._rows
+        lines = describe_scan(self.bound, statistics, self._options, figures)
+        if isinstance(source, TieredSource):
+            lines += [f"  {line}" for line in self._across_tiers(source, self.bound).describe()]
+        return lines
 
 
 @cache

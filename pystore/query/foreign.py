@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from pystore.archive import Meter
 from pystore.catalog import Catalog
 from pystore.native.program import Filter, Kind, Op
 from pystore.query import sqltypes as types
@@ -50,7 +51,8 @@ class ForeignRead:
         wanted = {column.name for column in columns} if names is None else set(names)
         positions = tuple(at for at, column in enumerate(columns) if column.name in wanted)
         bound = Bound(stored_program(self.definition, positions or (0,)), filter, limit)
-        return NativeExecution(self._rows, bound, self._settings, self._options)
+        options = self._options._replace(meter=Meter(self._options.max_archive_bytes))
+        return NativeExecution(self._rows, bound, self._settings, options)
 
     def tables(self, scan: NativeExecution) -> Iterator[pa.Table]:
         """A generator, so that the version is kept until it ends."""

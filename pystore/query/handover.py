@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from pystore import native
 from pystore.catalog import Snapshot
 from pystore.errors import NotFoundError
 from pystore.query import duck
@@ -21,6 +20,7 @@ from pystore.query.pushdown import casts_against_rounding, filters_by_table
 from pystore.query.sqltypes import NotNativeError
 from pystore.query.statement import Statement
 from pystore.query.syntax import Node
+from pystore.query.tiered import AnySource
 from pystore.schema import fold_case
 from pystore.settings import Settings
 
@@ -141,7 +141,7 @@ class Fetch:
     """Stored columns for the addresses that DuckDB chooses, so that no value passes through it."""
 
     def __init__(
-        self, addresses: Handover, source: native.Source, program: Program, settings: Settings
+        self, addresses: Handover, source: AnySource, program: Program, settings: Settings
     ) -> None:
         self._addresses = addresses
         self._source = source

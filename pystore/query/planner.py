@@ -19,6 +19,7 @@ from pystore.query.statement import (
     names_a_position,
     quote_name,
 )
+from pystore.query.tiered import metered
 from pystore.schema import TableDefinition
 from pystore.settings import Settings
 
@@ -67,7 +68,7 @@ def sql(
     snapshot = catalog.snapshot(options.version)
     hand_over = partial(_hand_over, statement, snapshot, settings, options)
     if template.table is None:
-        return Result(snapshot, hand_over(template.obstacle))
+        return Result(snapshot, hand_over(template.obstacle), options.meter)
     state = snapshot.table(template.table)
     try:
         bound = template.bind(statement, state.definition, lambda: hand_over("").column_names)
@@ -75,9 +76,12 @@ def sql(
         reason = str(obstacle)
     else:
         return Result(
-            snapshot, NativeExecution(Rows.of(state), bound, settings, options), hand_over
+            snapshot,
+            NativeExecution(Rows.of(state), bound, settings, options),
+            options.meter,
+            hand_over,
         )
-    return Result(snapshot, hand_over(reason))
+    return Result(snapshot, hand_over(reason), options.meter)
 
 
 class Selection:
@@ -188,12 +192,15 @@ def read_selection(
         from pystore.query.handover import Fetch
 
         addresses = selection.addresses(rows, snapshot, settings, options, reason)
-        return Fetch(addresses, rows.source, stored_program(state.definition, positions), settings)
+        source = metered(rows.source, options.meter)
+        return Fetch(addresses, source, stored_program(state.definition, positions), settings)
 
     try:
         bound = selection.bind(positions)
     except NotNativeError as obstacle:
         reason = str(obstacle)
     else:
-        return Result(snapshot, NativeExecution(rows, bound, settings, options), hand_over)
-    return Result(snapshot, hand_over(reason))
+        return Result(
+            snapshot, NativeExecution(rows, bound, settings, options), options.meter, hand_over
+        )
+    return Result(snapshot, hand_over(reason), options.meter)

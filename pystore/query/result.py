@@ -1,12 +1,14 @@
 """The answer to a query."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pystore.archive import Meter
 from pystore.catalog import Snapshot
 from pystore.errors import MemoryLimitError, QueryError
 from pystore.query import display, frames
@@ -25,21 +27,24 @@ class Result:
     That version is kept for as long as the result is referenced.
     """
 
-    __slots__ = ("_execution", "_snapshot", "_spilling")
+    __slots__ = ("_execution", "_meter", "_snapshot", "_spilling")
 
     def __init__(
         self,
         snapshot: Snapshot,
         execution: Execution,
+        meter: Meter | None,
         spilling: Callable[[str], Execution] | None = None,
     ) -> None:
         """`spilling` gives the same query on DuckDB, for a sort or grouping too big for memory."""
         self._snapshot = snapshot
         self._execution = execution
+        self._meter = meter or Meter()
         self._spilling = spilling
 
     def _read(self, read: Callable[[Execution], _T]) -> _T:
         execution, spilling = self._execution, self._spilling
+        self._meter.bytes = self._meter.requests = 0
         try:
             return read(execution)
         except MemoryLimitError:
@@ -65,7 +70,9 @@ class Result:
         stats = self._execution.stats()
         if stats is None:
             raise QueryError("a result has stats once it has been read, as by to_arrow()")
-        return stats
+        return replace(
+            stats, archive_bytes=self._meter.bytes, archive_requests=self._meter.requests
+        )
 
     def to_arrow(self) -> pa.Table:
         return self._read(lambda execution: execution.read_all())
@@ -106,10 +113,21 @@ class Result:
 
     def explain(self) -> str:
         """The plan with its estimates, and after a read the actual figures beside them."""
-        return "\n".join([f"Version {self.version}", *self._execution.explain()])
+        lines, meter = [f"Version {self.version}", *self._execution.explain()], self._meter
+        if meter.requests:
+            lines.append(
+                f"The last read fetched {meter.bytes:,} bytes in {meter.requests:,} requests"
+            )
+        return "\n".join(lines)
 
     def _head(self) -> pa.Table:
-        return self._read(lambda execution: execution.head(display.SHOWN_ROWS + 1))
+        """Showing a result leaves its `stats` as they were."""
+        meter = self._meter
+        before = meter.bytes, meter.requests
+        try:
+            return self._read(lambda execution: execution.head(display.SHOWN_ROWS + 1))
+        finally:
+            meter.bytes, meter.requests = before
 
     def __repr__(self) -> str:
         return display.as_text(self._head())

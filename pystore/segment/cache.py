@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakSet, WeakValueDictionary
 
 from pystore import native
+from pystore.archive import Fetcher, Meter, Stub
 from pystore.errors import CorruptionError, LimitError, VersionExpiredError
 from pystore.segment.stored import SMALL_BYTES, StoredSegment
 from pystore.storage import Directory, names
@@ -20,10 +21,11 @@ CROWDED_MAPPINGS = 16_384
 class OpenSegment:
     """Stays in the cache, and mapped, for as long as it is referenced."""
 
-    __slots__ = ("__weakref__", "segment")
+    __slots__ = ("__weakref__", "segment", "stub")
 
-    def __init__(self, segment: native.Segment) -> None:
+    def __init__(self, segment: native.Segment, stub: Stub | None = None) -> None:
         self.segment = segment
+        self.stub = stub  # of an archived segment
 
 
 _mapped: WeakSet[OpenSegment] = WeakSet()
@@ -37,7 +39,9 @@ class SegmentCache:
         directory: Directory,
         read_blob: Callable[[str], bytes | None],
         was_retired: Callable[[int, str], bool],
+        fetcher: Fetcher,
     ) -> None:
+        self.fetcher = fetcher
         self._directory = directory
         self._read_blob = read_blob
         self._was_retired = was_retired
@@ -50,7 +54,10 @@ class SegmentCache:
     ) -> OpenSegment:
         """`data` spares reading the bytes again, for a caller that has them."""
         opened = self._open.get(stored.id)
-        if opened is None:
+        if opened is None and stored.url:
+            stub = self._read_stub(stored, table_id)
+            opened = self._open[stored.id] = OpenSegment(self.fetcher.open(stub, Meter()), stub)
+        elif opened is None:
             mapped = data is None and stored.in_file and stored.size > SMALL_BYTES
             if data is None:
                 data = self._map(stored, table_id) if mapped else self.read(stored, table_id)
@@ -74,10 +81,15 @@ class SegmentCache:
         return data
 
     def read_verified(self, stored: StoredSegment, table_id: int | None) -> bytes:
-        """Like `read`, with every byte checked."""
+        """Like `read`, with every byte checked. An archived segment is fetched and made whole."""
+        if stored.url:
+            return self.fetcher.download(self._read_stub(stored, table_id))
         data = self.read(stored, table_id)
         self._parse(stored, data).verify()
         return data
+
+    def _read_stub(self, stored: StoredSegment, table_id: int | None) -> Stub:
+        return Stub(self.read(stored, table_id), self._name(stored), stored.url, stored.object_size)
 
     def _map(self, stored: StoredSegment, table_id: int | None) -> "Buffer":
         if len(_mapped) >= CROWDED_MAPPINGS:

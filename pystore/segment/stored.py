@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-LOCAL = "local"
+LOCAL, ARCHIVE = "local", "archive"
 
 # A smaller segment is stored in the catalog, or else read whole instead of mapped.
 SMALL_BYTES = 256 * 1024
@@ -17,3 +17,6 @@ class StoredSegment(NamedTuple):
     partition: str = ""
     tombstone: bool = False
     tier: str = LOCAL
+    # The object that holds the pages of an archived segment, whose file is then just a stub.
+    url: str = ""
+    object_size: int = 0

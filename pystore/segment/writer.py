@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,9 @@ from pystore.errors import StorageError
 from pystore.segment.cache import OpenSegment, SegmentCache
 from pystore.segment.stored import SMALL_BYTES, StoredSegment
 from pystore.storage import Directory, Lease, names
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
 
 # Blobs wait in memory for their commit, so one writer may hold only so many.
 _BLOB_BUDGET = 4 * SMALL_BYTES
@@ -78,14 +81,7 @@ class SegmentWriter:
 
         A `scratch` segment is not synced, and must never be committed.
         """
-        pieces = native.encode_segment(
-            rows,
-            ids,
-            order=order,
-            indexes=indexes or {},
-            partition=native.checksum(partition.encode()),
-            threads=threads,
-        )
+        pieces = encode(rows, ids, order, indexes or {}, partition, threads)
         count = rows.num_rows if order is None else len(order)
         size = sum(memoryview(piece).nbytes for piece in pieces)
         in_file = size > SMALL_BYTES or self._blob_bytes + size > _BLOB_BUDGET
@@ -101,8 +97,18 @@ class SegmentWriter:
         if not in_file:
             self._blob_bytes += size
             return NewSegment(stored, b"".join(pieces), self._cache)
+        return self._create(stored, pieces, durable=not scratch)
+
+    def store(self, described: StoredSegment, pieces: Sequence["Buffer"]) -> NewSegment:
+        """Stores a file that is ready, under a new id."""
+        stored = described._replace(id=self._lease.new_segment_id(in_file=True))
+        return self._create(stored, pieces, durable=True)
+
+    def _create(
+        self, stored: StoredSegment, pieces: Sequence["Buffer"], *, durable: bool
+    ) -> NewSegment:
         new = self._files[stored.id] = NewSegment(stored, None, self._cache)
-        self._directory.create(names.segment_file(stored.id), pieces, durable=not scratch)
+        self._directory.create(names.segment_file(stored.id), pieces, durable=durable)
         return new
 
     def discard(self, new: NewSegment) -> None:
@@ -117,6 +123,21 @@ class SegmentWriter:
     def close(self) -> None:
         for new in list(self._files.values()):
             self.discard(new)
+
+
+def encode(
+    rows: pa.Table,
+    ids: Sequence[int],
+    order: NDArray[np.uint32] | None,
+    indexes: Mapping[int, str],
+    partition: str,
+    threads: int,
+) -> list["Buffer"]:
+    """`encode_segment`, for a partition that is given by its label."""
+    number = native.checksum(partition.encode())
+    return native.encode_segment(
+        rows, ids, order=order, indexes=indexes, partition=number, threads=threads
+    )
 
 
 def decoded_size(rows: pa.Table) -> int:

@@ -57,6 +57,9 @@ class System:
     def exists(self, path: str) -> bool:
         return os.access(path, os.F_OK)
 
+    def inode(self, path: str) -> int:
+        return os.stat(path).st_ino
+
     def writable(self, path: str) -> bool:
         return os.access(path, os.W_OK, effective_ids=True)
 

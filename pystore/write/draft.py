@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pystore import native
 from pystore.catalog import Change, SegmentEntry, TableState
+from pystore.query.tiered import AnySource, source_of, source_over
 from pystore.schema import WRITE_NUMBER, TableDefinition
 from pystore.segment import NewSegment
 from pystore.write.batch import Rows
@@ -20,7 +21,7 @@ class Shelf(NamedTuple):
     """Some segments as they stood when it was made."""
 
     members: Sequence[Member]
-    source: native.Source
+    source: AnySource
 
 
 class Draft:
@@ -35,7 +36,7 @@ class Draft:
     def readable(self) -> Shelf:
         """The segments that hold rows."""
         if not (self._added or self._dead):
-            return Shelf(self.base.segments, self.base.source)
+            return Shelf(self.base.segments, source_of(self.base))
         added = [new for new in self._added if not new.stored.tombstone]
         return self._shelf([*self.base.segments, *added])
 
@@ -77,7 +78,7 @@ class Draft:
 
     def _shelf(self, members: list[Member]) -> Shelf:
         views = [self._view(member) for member in members]
-        return Shelf(members, native.Source(views, self.table.fields, self.table.key))
+        return Shelf(members, source_over(self.table, members, views, self._dead))
 
     def _view(self, member: Member) -> native.View:
         dead = self._dead.get(member.id, ())

@@ -1,0 +1,142 @@
+"""Objects in S3 or in a directory. Failures leave here as pystore errors, without credentials."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import pyarrow as pa
+
+from pystore.errors import CorruptionError, SchemaError, StorageError
+from pystore.storage import Directory, System
+from pystore.storage.marker import make_folder
+
+_S3 = "s3://"
+_S3_LOCATION = re.compile(r"s3://[A-Za-z0-9][\w.-]*(/(?!\.\.?(/|$))[^/?#@\x00-\x1f]+)*")
+# With pyarrow's three attempts, a store that never answers fails a read in about 20 seconds.
+_S3_DEFAULTS = {"connect_timeout": 5, "request_timeout": 5, "allow_delayed_open": True}
+_SECRET_OPTIONS = ("access_key", "secret_key", "session_token", "external_id", "proxy_options")
+_SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_MOST_OPEN = 4096
+
+# A forked child must neither use its parent's connections nor close them.
+_inherited: list[object] = []
+
+
+def parse_location(location: object) -> str:
+    """The form in which a location is stored. A refused URL may hold a secret, so is not shown."""
+    text = os.fsdecode(location) if isinstance(location, str | os.PathLike) else ""
+    if text and "://" not in text and "\0" not in text:
+        return os.path.realpath(os.path.expanduser(text))
+    if not _S3_LOCATION.fullmatch(text := text.rstrip("/")):
+        raise SchemaError(
+            "an archive's location is a directory or 's3://bucket/prefix', with no '@', '?' or "
+            "'#'; give credentials and the endpoint in storage_options or the environment"
+        )
+    return text
+
+
+class Stores:
+    """One handle's way to objects, by their URL or path. Safe for threads and across a fork."""
+
+    def __init__(self, options: Mapping[str, Any], system: System) -> None:
+        self._options = options
+        self._system = system
+        self._process = os.getpid()
+        self._s3: Any = None
+        self._open: dict[str, pa.NativeFile] = {}
+
+    def needs_opening(self, url: str) -> bool:
+        """Whether reading it takes a request more, which asks for its size."""
+        self._leave_parent()
+        return url.startswith(_S3) and url not in self._open
+
+    def open(self, url: str, size: int) -> pa.NativeFile:
+        """Objects in S3 stay open, which holds no descriptor and saves that request."""
+        self._leave_parent()
+        file = self._open.get(url)
+        if file is None:
+            with self._attempting("read", url):
+                system, path = self._locate(url)
+                file = system.open_input_file(path)
+                found = file.size()
+            if found != size:
+                raise CorruptionError(f"archived {url!r} has {found} bytes instead of {size}")
+            if url.startswith(_S3):
+                if len(self._open) >= _MOST_OPEN:
+                    self._open = {}
+                self._open[url] = file
+        return file
+
+    def read(self, url: str, file: pa.NativeFile, offset: int, size: int) -> bytes:
+        """One request, to what `open` gave."""
+        with self._attempting("read", url):
+            return file.read_at(size, offset)
+
+    def write(self, url: str, data: bytes) -> None:
+        """The object is durable when this returns."""
+        if not url.startswith(_S3):
+            folder = self._folder_of(url)
+            make_folder(folder, "")
+            folder.create(os.path.basename(url), [data], durable=True)
+            return
+        with self._attempting("write", url):
+            system, path = self._locate(url)
+            with system.open_output_stream(path, compression=None) as stream:
+                stream.write(data)
+
+    def delete(self, url: str) -> None:
+        """Does nothing if the object is missing."""
+        self._open.pop(url, None)
+        if not url.startswith(_S3):
+            folder = self._folder_of(url)
+            if folder.exists(name := os.path.basename(url)):
+                folder.remove(name)
+                folder.sync("")
+            return
+        with self._attempting("delete", url), suppress(FileNotFoundError):
+            system, path = self._locate(url)
+            system.delete_file(path)
+
+    def _folder_of(self, path: str) -> Directory:
+        return Directory(os.path.dirname(path), self._system)
+
+    def _leave_parent(self) -> None:
+        if self._process != os.getpid():
+            _inherited.append((self._s3, self._open))
+            self._s3, self._open, self._process = None, {}, os.getpid()
+
+    def _locate(self, url: str) -> tuple[Any, str]:
+        from pyarrow import fs
+
+        if not url.startswith(_S3):
+            return fs.LocalFileSystem(), url
+        self._leave_parent()
+        if self._s3 is None:
+            options: dict[str, Any] = {**_S3_DEFAULTS, **self._options}
+            self._s3 = fs.S3FileSystem(**options)
+        return self._s3, url.removeprefix(_S3)
+
+    @contextmanager
+    def _attempting(self, action: str, url: str) -> Iterator[None]:
+        try:
+            yield
+            return
+        except (OSError, TypeError, ValueError, pa.ArrowException) as error:
+            self._open.pop(url, None)
+            reason = self._without_secrets(str(error))
+            missing = isinstance(error, FileNotFoundError) or "NO_SUCH_KEY" in reason
+        # Raised out here, so that it has no link to the error that may quote a secret.
+        if missing and action == "read":
+            raise CorruptionError(f"archived {url!r} is missing")
+        advice = "; check the endpoint, the bucket and the credentials" * url.startswith(_S3)
+        raise StorageError(f"cannot {action} archived {url!r}: {reason}{advice}")
+
+    def _without_secrets(self, text: str) -> str:
+        secrets = [self._options.get(name) for name in _SECRET_OPTIONS]
+        secrets += [each.get("password") for each in secrets if isinstance(each, Mapping)]
+        secrets += map(os.environ.get, _SECRET_VARIABLES)
+        for secret in sorted(map(str, filter(None, secrets)), key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return re.sub(r"[^\s/@'\"]+@", "***@", " ".join(text.split()))

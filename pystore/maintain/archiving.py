@@ -1,0 +1,227 @@
+"""Moving the rows that are due into the archive, and keeping its objects few and large."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pystore import native
+from pystore.archive import parse_location
+from pystore.catalog import Catalog, Change, Commit, SegmentEntry, TableState
+from pystore.catalog.dead import DeadRows, Rows, rows_of
+from pystore.errors import SchemaError
+from pystore.maintain import compaction, policy, vacuum
+from pystore.maintain.compaction import FULL, GROWING
+from pystore.maintain.objects import release_objects
+from pystore.maintain.policy import Job
+from pystore.maintain.rewrite import Merger, carry_over
+from pystore.native.program import Expr, Interval, Kind, Op, Within
+from pystore.query.pruning import segments_to_read
+from pystore.schema import TableDefinition
+from pystore.schema.archive_rule import ArchiveRule, first_kept
+from pystore.segment import LOCAL
+
+# New rows are merged with each older run that is at most this many times what is being written. So
+# the runs of a partition grow by that factor, and n daily moves leave about log3(n) of them.
+_GROWTH = 3
+_ALWAYS_MERGED_ROWS = 16 * native.PAGE_ROWS
+_MOST_DEAD_SHARE = 0.5
+_ATTEMPTS = 3
+
+_ROW_NUMBERS = native.Plan([Expr(Op.ROW, Kind.INTEGER)], pa.schema([("row", pa.uint32())]))
+
+
+def with_rule(
+    table: TableDefinition, root: str, location: object, column: str | None, older_than: object
+) -> TableDefinition:
+    """The table of the database in `root` with a new rule, or with its rule switched off."""
+    if location is None:
+        return replace(table, archive=table.archive and table.archive._replace(older_than=None))
+    place = parse_location(location)
+    if os.path.isabs(place) and os.path.commonpath([place, root]) == root:
+        raise SchemaError(f"an archive cannot be inside its database, {root!r}")
+    if column is None:
+        raise SchemaError("an archive needs column= and older_than=, to tell which rows are due")
+    rule = ArchiveRule.of(place, table.columns[table.position(column)], older_than)
+    return replace(table, archive=rule)
+
+
+def count_due(catalog: Catalog, table: TableState, now: object) -> int:
+    snapshot = catalog.snapshot()
+    state = snapshot.table(table.definition.name, table.id)
+    return sum(entry.live_rows for entry in _due(state, _test_of(state.definition, now)))
+
+
+def archive(
+    catalog: Catalog, table: TableState, now: object, progress: Callable[[int, int], None]
+) -> int:
+    """Returns how many rows moved. Each commit stands, whatever becomes of the rest of the run."""
+    name = table.definition.name
+    _test_of(table.definition, now)
+    moved = 0
+    with ExitStack() as locks:
+        locks.enter_context(catalog.lock_table(table, FULL))
+        vacuum.remove_orphans(catalog)
+        # Writers' merges go on meanwhile. The rows that one takes away are moved in another round.
+        for attempt in range(_ATTEMPTS):
+            if attempt == 1:
+                locks.enter_context(catalog.lock_table(table, GROWING))
+            snapshot = catalog.snapshot()
+            run = _Run(catalog, snapshot.table(name, table.id), now, moved, progress)
+            moved += run.move()
+            del snapshot
+            if not run.overtaken:
+                break
+        compaction.run(catalog, compaction.plan(catalog, table, _hollowed))
+    vacuum.vacuum_table(catalog, table)
+    release_objects(catalog)
+    return moved
+
+
+class _Run:
+    """Moves what is due in one pinned state."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        state: TableState,
+        now: object,
+        done: int,
+        progress: Callable[[int, int], None],
+    ) -> None:
+        self._catalog, self._state, self._progress = catalog, state, progress
+        self._jobs = _jobs(catalog, state, list(_due(state, _test_of(state.definition, now))))
+        self._done: float = done
+        self._total = done + sum(map(_due_rows, self._jobs))
+        self.overtaken = False
+
+    def move(self) -> int:
+        self._progress(round(self._done), self._total)
+        size = self._catalog.settings.segment_size
+        return sum(map(self._move_together, compaction.batches(self._jobs, size)))
+
+    def _move_together(self, jobs: list[Job]) -> int:
+        catalog, state = self._catalog, self._state
+        with catalog.segment_writer() as writer:
+            merged = []
+            for job in jobs:
+                merger = Merger(catalog, writer, state, job, catalog.settings.threads)
+                merged.append(merger.into_archive(self._reporter(job)))
+            with catalog.lock_table(state):
+                newest = catalog.current(state.definition.name, state.id)
+                dead: dict[str, Rows] = {}
+                retired, moved = [], 0
+                for result in merged:
+                    dead |= carry_over(result, newest)
+                for entry in (entry for job in jobs for entry in job):
+                    current = newest.entries.get(entry.id)
+                    if current is None:
+                        self.overtaken |= entry.tier == LOCAL
+                    elif entry.tier != LOCAL:
+                        retired.append(entry.id)
+                    else:
+                        gone = entry.dead.mask(entry.rows) | current.dead.mask(entry.rows)
+                        moved += len(rows := rows_of(~gone, entry.rows))
+                        if len(rows) == current.live_rows:
+                            retired.append(entry.id)
+                        else:
+                            dead[entry.id] = rows
+                added = [new for result in merged for new in result.outputs]
+                catalog.commit(Commit([Change(newest, added, dead, retired)], rewrite=True))
+        return moved
+
+    def _reporter(self, job: Job) -> Callable[[int], None]:
+        """Rows that were archived before and are merged again count as part of the due ones."""
+        share = _due_rows(job) / sum(entry.live_rows for entry in job)
+
+        def report(written: int) -> None:
+            self._done += share * written
+            self._progress(round(self._done), self._total)
+
+        return report
+
+
+def _test_of(table: TableDefinition, now: object) -> Within:
+    rule = table.archive
+    if rule is None or rule.older_than is None:
+        raise SchemaError(f"table {table.name!r} has no archive rule; call set_archive first")
+    position = table.position(rule.column)
+    kept = first_kept(table.columns[position], rule.older_than, now)
+    return Within(position, (Interval(None, kept),))
+
+
+def _due(state: TableState, test: Within) -> Iterator[SegmentEntry]:
+    """The local segments that have due rows, each with all its other rows dead.
+
+    Partitions and zones rule out most segments and pages, and settle most of the others.
+    """
+    for position in segments_to_read(state.definition, state.segments, test, LOCAL) or ():
+        entry = state.segments[position]
+        due = native.Scan(state.source_of([entry]), _ROW_NUMBERS, test).read_all().column(0)
+        if len(due) == entry.live_rows:
+            yield entry
+        elif len(due):
+            others = np.ones(entry.rows, bool)
+            others[np.from_dlpack(due.combine_chunks()).view(np.uint32)] = False
+            mask = np.packbits(others, bitorder="little")
+            yield entry.replaced(entry.stored, DeadRows(entry.rows - len(due), mask))
+
+
+def _due_rows(job: Job) -> int:
+    return sum(entry.live_rows for entry in job if entry.tier == LOCAL)
+
+
+def _jobs(catalog: Catalog, state: TableState, due: list[SegmentEntry]) -> list[Job]:
+    """For each partition, its due rows and the objects that are to be merged with them."""
+    partitions: dict[str, tuple[Job, Job]] = {}
+    for entry in (*due, *(entry for entry in state.segments if entry.tier != LOCAL)):
+        partitions.setdefault(entry.partition, ([], []))[entry.tier != LOCAL].append(entry)
+    jobs = []
+    for local, archived in partitions.values():
+        job = local + [entry for entry in archived if _is_mostly_dead(entry)]
+        if not job:
+            continue
+        reach = _reach(state.definition, local)
+        runs: dict[int, Job] = {}
+        for entry in archived:
+            small = not policy.is_full(entry, catalog.settings.segment_size)
+            if not _is_mostly_dead(entry) and (small or _overlaps(state.definition, entry, reach)):
+                runs.setdefault(entry.added, []).append(entry)
+        for run in sorted(runs.values(), key=_live_rows):
+            if _live_rows(run) > max(_GROWTH * _live_rows(job), _ALWAYS_MERGED_ROWS):
+                break
+            job += run
+        jobs.append(job)
+    return jobs
+
+
+def _live_rows(entries: Job) -> int:
+    return sum(entry.live_rows for entry in entries)
+
+
+def _is_mostly_dead(entry: SegmentEntry) -> bool:
+    return entry.dead_rows > _MOST_DEAD_SHARE * entry.rows
+
+
+def _reach(table: TableDefinition, entries: Job) -> tuple[Any, Any] | None:
+    """The bounds of the key's first column."""
+    found = [entry.segment.summary(table.fields[table.key[0]]) for entry in entries if table.key]
+    bounds: list[Any] = [
+        (each.minimum, each.maximum) for each in found if each and each.minimum is not None
+    ]
+    return (min(low for low, _ in bounds), max(high for _, high in bounds)) if bounds else None
+
+
+def _overlaps(table: TableDefinition, entry: SegmentEntry, reach: tuple[Any, Any] | None) -> bool:
+    """A full object that new keys stay clear of, as when time leads the key, is left for good."""
+    own = reach and _reach(table, [entry])
+    return bool(reach and own and own[0] <= reach[1] and reach[0] <= own[1])
+
+
+def _hollowed(state: TableState) -> list[Job]:
+    """The local segments that are worth rewriting for the space of the rows that have left."""
+    return [[e] for e in state.segments if e.tier == LOCAL and policy.has_many_dead(e)]

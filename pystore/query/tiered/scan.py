@@ -1,0 +1,355 @@
+"""A scan of both tiers, which stands in for a native one."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from operator import add
+
+import numpy as np
+import pyarrow as pa
+
+from pystore import native
+from pystore.archive import REQUEST_BYTES, Bill, Meter, Wanted
+from pystore.catalog import SegmentEntry, TableState
+from pystore.errors import MemoryLimitError
+from pystore.native.program import (
+    Expr,
+    Filter,
+    FilterStats,
+    Function,
+    Grouping,
+    Kind,
+    Op,
+    ScanStats,
+)
+from pystore.query.filters import ALL_ROWS
+from pystore.query.program import Bound
+from pystore.query.tiered.needs import Need, size_in_memory
+from pystore.query.tiered.source import AnySource, Opened, TieredSource, metered, source_over
+from pystore.query.tiered.windows import ReadAhead, Window, growing, whole_segments
+from pystore.query.values import columns_in, integer
+from pystore.settings import Settings
+
+# The best rows of a larger limit lie in too many pages to be worth fetching one by one.
+_LARGEST_LIMIT_ON_DEMAND = 1000
+
+_ROW_PAGE = Expr(
+    Op.DIVIDE_FLOOR, Kind.INTEGER, (Expr(Op.ROW, Kind.INTEGER), integer(native.PAGE_ROWS))
+)
+_PAGES_THAT_PASS = native.Plan(
+    [Expr(Op.COLUMN, Kind.INTEGER, value=at) for at in range(2)],
+    pa.schema([("segment", pa.int32()), ("page", pa.uint32())]),
+    grouping=Grouping((Expr(Op.SEGMENT, Kind.INTEGER), _ROW_PAGE), ()),
+)
+
+
+class TieredScan:
+    """Local rows come first. Then a query that can is run a window of the archive at a time.
+
+    One that groups or sorts needs all its pages at once, and raises `MemoryLimitError` if they do
+    not fit, as it does for its groups. DuckDB then runs it over a scan by windows.
+    """
+
+    def __init__(
+        self,
+        source: TieredSource,
+        bound: Bound,
+        settings: Settings,
+        *,
+        segments: Sequence[int] | None,
+        gather_below: Sequence[float],
+        materialize: str,
+        passing: float,
+        partial_results: bool = False,
+    ) -> None:
+        """`passing` is how many rows the filter is expected to pass.
+
+        With `partial_results` a grouping gives one result for each window, for the caller to add.
+        """
+        program, self._filter, self._limit, self._offset = bound
+        self._source, self._program, self._settings = source, program, settings
+        self._gather_below = gather_below
+        self._fields = source.fields(program.reads)
+        self._at_once = bool(program.grouping or program.order) and not partial_results
+        self._scans: list[ScanStats] = []
+        self._local, self._needs = source.local, source.needs(self._filter)
+        archived = list(source.archived)
+        if segments is not None:
+            chosen = set(segments)
+            self._local = [position for position in self._local if position in chosen]
+            self._needs = [need for need in self._needs if need.position in chosen]
+            archived = [position for position in archived if position in chosen]
+        self._ruled_out = sum(source.archived[position].rows for position in archived) - sum(
+            need.entry.rows for need in self._needs
+        )
+        self._share = 1.0  # of the candidate pages, those whose other columns are fetched
+        self._late = self._is_late(materialize, passing)
+
+    def _is_late(self, materialize: str, passing: float) -> bool:
+        """Whether to fetch the filter's columns first, and the others only where rows pass."""
+        if materialize == "early" or not any(need.tested for need in self._needs):
+            return False
+        tests, everything = self._bill(self._to_test), self._bill(self._to_test_and_read)
+        pages = sum(len(need.row_pages) for need in self._needs)
+        share = -math.expm1(-passing / pages)
+        extra = max(tests.requests + pages * share - everything.requests, 0) + len(self._needs)
+        saved = (1 - share) * (everything.bytes - tests.bytes)
+        late = saved > extra * REQUEST_BYTES or materialize == "late"
+        self._share = share if late else 1.0
+        return late and everything.bytes > tests.bytes
+
+    @property
+    def _on_demand(self) -> bool:
+        """Whether the kernels may well do without most pages, which they alone can tell."""
+        grouping = self._program.grouping
+        if grouping is None:
+            limit = self._limit
+            small = limit is not None and limit + self._offset <= _LARGEST_LIMIT_ON_DEMAND
+            return bool(self._program.order) and small
+        return (
+            bool(self._fields)
+            and not grouping.keys
+            and all(
+                function is not Function.SUM and not distinct and (not of or of.op is Op.COLUMN)
+                for function, of, distinct in grouping.aggregates
+            )
+            and not any(len(pages) for need in self._needs for pages in need.tested.values())
+        )
+
+    def describe(self) -> list[str]:
+        """The bill that a run now would make, found without a request."""
+        if not self._needs:
+            return ["Archive: nothing to fetch"]
+        tests, bill = self._bill(self._to_test), self._bill(self._to_test_and_read)
+        pages = sum(len(need.row_pages) for need in self._needs)
+        if self._late:
+            bill = Bill(
+                tests.bytes + round(self._share * (bill.bytes - tests.bytes)),
+                tests.requests + math.ceil(self._share * pages),
+            )
+        stops_early = self._on_demand or (self._limit is not None and not self._at_once)
+        how = ", the filter's columns first" * self._late + ", or less" * stops_early
+        return [
+            f"Archive: about {bill.bytes:,} bytes in {bill.requests:,} requests estimated{how}",
+            f"  Zones leave {pages:,} pages of rows in {len(self._needs):,} objects",
+        ]
+
+    def read_all(self) -> pa.Table:
+        tables = list(self._run(lambda scan: iter([scan.read_all()])))
+        return pa.concat_tables(tables)
+
+    def tables(self, size: int) -> Iterator[pa.Table]:
+        return (rows for rows in self._run(lambda scan: scan.tables(size)) if rows.num_rows)
+
+    @property
+    def stats(self) -> ScanStats:
+        total = ScanStats((), 0, 0, 0, self._ruled_out, 0, (), (), ())
+        for more in self._scans:
+            leaves = [
+                FilterStats(*map(add, *pair))
+                for pair in zip(total.leaves, more.leaves, strict=False)
+            ]
+            total = ScanStats(
+                tuple(sorted({*total.segments_read, *more.segments_read})),
+                total.rows_scanned + more.rows_scanned,
+                total.rows_passed + more.rows_passed,
+                total.pruned_by_key + more.pruned_by_key,
+                total.pruned_by_zones + more.pruned_by_zones,
+                total.pruned_by_indexes + more.pruned_by_indexes,
+                tuple(leaves) or more.leaves,
+                tuple(map(add, total.gathered, more.gathered)) or more.gathered,
+                tuple(map(add, total.decoded, more.decoded)) or more.decoded,
+            )
+        if not self._scans:
+            none = (0,) * len(self._gather_below)
+            return total._replace(gathered=none, decoded=none)
+        return total
+
+    def _run(self, read: Callable[[native.Scan], Iterator[pa.Table]]) -> Iterator[pa.Table]:
+        def run(scan: native.Scan) -> Iterator[pa.Table]:
+            self._scans.append(scan.stats)
+            for rows in read(scan):
+                self._scans[-1] = scan.stats
+                yield rows
+            self._scans[-1] = scan.stats
+
+        if self._at_once or not self._needs:
+            opened = self._open_on_demand() if self._on_demand else self._load(self._needs)
+            positions = [*self._local, *opened]
+            yield from run(self._scan(opened, positions, self._limit, self._offset))
+            return
+        skipped, wanted = self._offset, self._limit
+        if wanted is None and self._source.meter.limit is not None:
+            first = self._to_test if self._late else self._to_test_and_read
+            self._source.meter.check(self._bill(first).bytes)
+        for window in self._windows():
+            limit = None if wanted is None else skipped + wanted
+            opened = self._load(window.needs)
+            positions = list(opened) if window.needs else self._local
+            for rows in run(self._scan(opened, positions, limit, 0, window.rows)):
+                kept = rows.slice(min(skipped, rows.num_rows))
+                skipped -= rows.num_rows - kept.num_rows
+                wanted = None if wanted is None else wanted - kept.num_rows
+                yield kept
+            if wanted == 0:
+                return
+
+    def _windows(self) -> Iterator[Window]:
+        yield Window([])
+        if self._limit is None:
+            yield from whole_segments(self._source, self._needs, self._to_test_and_read)
+        else:
+            yield from growing(self._needs, self._to_test_and_read, self._source.fetcher.window)
+
+    def _scan(
+        self,
+        opened: Opened,
+        positions: Sequence[int],
+        limit: int | None,
+        offset: int,
+        rows: tuple[int, int] | None = None,
+        plan: native.Plan | None = None,
+    ) -> native.Scan:
+        return native.Scan(
+            self._source.with_opened(opened),
+            plan or self._program.plan,
+            self._filter,
+            limit=limit,
+            offset=offset,
+            segments=positions,
+            rows=rows,
+            gather_below=self._gather_below,
+            threads=self._settings.threads,
+            memory_limit=self._settings.memory_limit,
+        )
+
+    def _load(self, needs: Sequence[Need]) -> Opened:
+        opened, room = self._source.open(needs), self._room()
+        if self._late and needs:
+            room = self._supply(opened, needs, self._to_test, room)
+            pages = np.concatenate([need.row_pages for need in needs])
+            span = int(pages.min()) * native.PAGE_ROWS, (int(pages.max()) + 1) * native.PAGE_ROWS
+            passing = self._scan(opened, list(opened), None, 0, span, _PAGES_THAT_PASS).read_all()
+            needs = self._source.needs_of(*(column.to_numpy() for column in passing.columns))
+            tested = {need.position: self._to_test(need).pages for need in self._needs}
+
+            def rest(need: Need) -> Wanted:
+                stub, pages = need.to_read(self._fields)
+                return Wanted(stub, np.setdiff1d(pages, tested[need.position]))
+
+            self._supply(opened, needs, rest, room)
+        else:
+            self._supply(opened, needs, self._to_test_and_read, room)
+        return opened
+
+    def _supply(
+        self, opened: Opened, needs: Sequence[Need], want: Callable[[Need], Wanted], room: float
+    ) -> float:
+        """Returns the room that is left."""
+        wanted = {need.position: want(need) for need in needs}
+        sizes = {position: size_in_memory(each) for position, each in wanted.items()}
+        if (room := room - sum(sizes.values())) < 0:
+            raise _too_many_pages()
+        source = self._source
+        if source.meter.limit is not None:
+            source.meter.check(source.fetcher.estimate(list(wanted.values())).bytes)
+        for batch in source.batches(needs, lambda need: sizes[need.position]):
+            positions = [need.position for need in batch]
+            source.supply([opened[at] for at in positions], [wanted[at] for at in positions])
+        return room
+
+    def _open_on_demand(self) -> Opened:
+        source, room = self._source, [self._room()]
+
+        def hold(size: int) -> None:
+            room[0] -= size
+            if room[0] < 0:
+                raise _too_many_pages()
+
+        # Only the winners' outputs are computed, so only what ranks them is read ahead.
+        ranking = self._fields
+        if self._program.grouping is None:
+            ranking = source.fields(columns_in(*(each.by for each in self._program.order)))
+        return {
+            need.position: need.entry.stub.open(ReadAhead(source, need, ranking, hold).fetch)
+            for need in self._needs
+        }
+
+    def _room(self) -> float:
+        return self._settings.memory_limit // 2 if self._at_once else math.inf
+
+    def _to_test(self, need: Need) -> Wanted:
+        return need.to_test()
+
+    def _to_test_and_read(self, need: Need) -> Wanted:
+        return need.to_test_and_read(self._fields)
+
+    def _bill(self, want: Callable[[Need], Wanted]) -> Bill:
+        return self._source.fetcher.estimate([want(need) for need in self._needs])
+
+
+def _too_many_pages() -> MemoryLimitError:
+    return MemoryLimitError("the archived pages that the query needs do not fit memory_limit")
+
+
+class SegmentStream:
+    """The rows of one segment that pass a filter, in stored order, fetched as they are needed."""
+
+    def __init__(
+        self,
+        source: AnySource,
+        position: int,
+        plan: native.Plan,
+        filter: Filter | None,
+        size: int,
+        threads: int = 1,
+        first_row: int = 0,
+    ) -> None:
+        """The pieces have about `size` bytes. So do the fetches, once they have grown."""
+        self._source, self._position, self._size = source, position, size
+        self._filter, self._first_row = ALL_ROWS if filter is None else filter, first_row
+        self._scan = partial(
+            native.Scan, plan=plan, filter=filter, segments=[position], threads=threads
+        )
+        self._plan = plan
+        self.rows_scanned = 0
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        for scan in self._scans():
+            before = self.rows_scanned
+            for rows in scan.tables(self._size):
+                self.rows_scanned = before + scan.stats.rows_scanned
+                yield rows
+            self.rows_scanned = before + scan.stats.rows_scanned
+
+    def _scans(self) -> Iterator[native.Scan]:
+        source, first = self._source, self._first_row
+        if not isinstance(source, TieredSource) or self._position not in source.archived:
+            local = source.with_opened({}) if isinstance(source, TieredSource) else source
+            yield self._scan(local, rows=(first, native.SEGMENT_ROWS))
+            return
+        fields = source.fields(self._plan.reads)
+        needs = [
+            need.within(first // native.PAGE_ROWS, native.SEGMENT_ROWS)
+            for need in source.needs_in(self._position, self._filter)
+        ]
+        for part, rows in growing(needs, lambda need: need.to_test_and_read(fields), self._size):
+            assert rows is not None
+            opened = source.open(part)
+            source.supply(opened.values(), [need.to_test_and_read(fields) for need in part])
+            yield self._scan(source.with_opened(opened), rows=(max(rows[0], first), rows[1]))
+
+
+def stream(
+    state: TableState,
+    entry: SegmentEntry,
+    plan: native.Plan,
+    filter: Filter | None,
+    size: int,
+    meter: Meter | None,
+    threads: int = 1,
+    first_row: int = 0,
+) -> SegmentStream:
+    """One segment of either tier, from `first_row` on. Nothing is fetched until it is iterated."""
+    source = metered(source_over(state.definition, [entry], [entry.view]), meter)
+    return SegmentStream(source, 0, plan, filter, size, threads, first_row)
