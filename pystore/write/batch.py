@@ -62,6 +62,8 @@ class Batch(NamedTuple):
 
 def defaults(column: Column, count: int) -> Chunked:
     """A column that holds its default in every row."""
+    if column.default is None:
+        return pa.chunked_array([pa.nulls(count, column.stored_type)])
     one = scalars_to_array([column.default], column.stored_type)[0]
     # A long default is repeated in one chunk that the column holds several times.
     most = (

@@ -72,13 +72,15 @@ def fold(
     Gives None if every row loses to a stored one.
     """
     count = batch.rows.num_rows
-    values = {
-        position: pa.chunked_array([*batch.rows.column(position).chunks, *column.chunks])
-        for position, column in stored.columns.items()
-    }
+
+    def values(position: int) -> Chunked:
+        return pa.chunked_array(
+            batch.rows.column(position).chunks + stored.columns[position].chunks
+        )
+
     timeline = _lay_out(order, starts, stored.found, count)
     if table.sequence is not None:
-        timeline = _without_losers(timeline, values[table.sequence], count)
+        timeline = _without_losers(timeline, values(table.sequence), count)
         if not len(timeline.entries):
             return None
     deletes = np.zeros(len(timeline.entries), np.bool_)
@@ -89,17 +91,28 @@ def fold(
 
     entries, firsts = timeline.entries, timeline.starts()
     lasts = np.append(firsts[1:], len(entries)) - 1
-    folded = [position for position in values if position != table.sequence]
-    plain = [position for position in range(len(table.columns)) if position not in folded]
+    columns: dict[int, Chunked] = {}
+    kept = [position for position, mask in batch.absent.items() if mask[order].all()]
+    if kept and np.array_equal(entries[firsts], count + np.arange(len(starts))):
+        columns = {position: stored.columns[position] for position in kept}
+    elif kept:
+        both = pa.table(list(map(values, kept)), list(map(str, kept)))
+        columns = dict(
+            zip(kept, native.take_rows(both, entries[firsts], threads).columns, strict=True)
+        )
+    plain = [
+        at for at in range(len(table.columns)) if at not in stored.columns or at == table.sequence
+    ]
     latest = native.take_rows(batch.rows.select(plain), entries[lasts], threads)
-    columns = dict(zip(plain, latest.columns, strict=True))
-    for position in folded:
+    columns.update(zip(plain, latest.columns, strict=True))
+    for position in stored.columns:
         column = table.columns[position]
-        given = ~_along(entries, count, batch.absent.get(position), None)
-        given[firsts] = True  # a new row that lacks the column holds its default
-        history = History(take(values[position], entries, threads), firsts, given)
         try:
-            columns[position] = FUNCTIONS[column.aggregate or "replace"](history)
+            if position not in columns:
+                given = ~_along(entries, count, batch.absent.get(position), None)
+                given[firsts] = True  # a new row that lacks the column holds its default
+                history = History(take(values(position), entries, threads), firsts, given)
+                columns[position] = FUNCTIONS[column.aggregate or "replace"](history)
             if not column.arrow.nullable:
                 _require_values(columns[position], deletes[lasts], firsts)
         except MisfitError as error:

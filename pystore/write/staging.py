@@ -121,6 +121,7 @@ class Staging:
             try:
                 for pending in self._tables.values():
                     self._flush(pending)
+                self._workspace.made.clear()
                 label = self._full_label()
                 with self._catalog.lock_tables(each.state for each in self._tables.values()):
                     if label is not None and (first := self._catalog.labelled(label)):
@@ -199,8 +200,9 @@ class Staging:
 
     def _settle(self, pending: _Pending) -> Change:
         draft = Draft(self._catalog.current(pending.state.definition.name, pending.state.id))
-        for step in pending.steps:
-            step.apply(draft, self._workspace)
+        pending.steps.reverse()
+        while pending.steps:  # each step's memory and scratch file go as soon as it is applied
+            pending.steps.pop().apply(draft, self._workspace)
         if not pending.categories:
             return draft.change(None)
         known = {column.id: column.categories for column in draft.table.columns}

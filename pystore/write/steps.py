@@ -19,6 +19,8 @@ from pystore.write.sizes import ROW_OVERHEAD, even_cuts
 from pystore.write.spill import Spilled, spill
 from pystore.write.workspace import Workspace
 
+_FOLD_COPIES = 3  # a fold holds stored and incoming values, and their histories, beside its result
+
 
 class Step(Protocol):
     def apply(self, draft: Draft, workspace: Workspace) -> None: ...
@@ -155,7 +157,7 @@ def _fold_part(batch: Batch, part: Part, draft: Draft, workspace: Workspace) -> 
     shelf = draft.holding_keys(part.partition)
     tombstones = np.array([member.stored.tombstone for member in shelf.members] + [False])
     row_bytes = max(batch.row_bytes, _stored_row_bytes(shelf))
-    for first, stop in even_cuts(len(starts), workspace.segment_rows(row_bytes)):
+    for first, stop in even_cuts(len(starts), workspace.segment_rows(row_bytes * _FOLD_COPIES)):
         span = order[starts[first] : starts[stop] if stop < len(starts) else None]
         span_starts = starts[first:stop] - starts[first]
         wanted = native.take_rows(keys, span[span_starts], threads)
