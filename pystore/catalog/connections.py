@@ -86,6 +86,12 @@ class Connections:
                 self.read(work)
                 self._seen = counter
 
+    def mark_seen(self) -> None:
+        """For a writer that still has the commit lock, and has made its own commit known."""
+        if self._reader is not None:
+            with suppress(*_FAILURES):
+                self._seen = self._reader.execute("PRAGMA data_version").fetchall()
+
     def write(
         self, work: Callable[[sqlite3.Connection], T], then: Callable[[T], None] | None = None
     ) -> T:

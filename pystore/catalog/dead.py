@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 Rows: TypeAlias = NDArray[np.uint32]
 Mask: TypeAlias = NDArray[np.uint8]
 
-MAX_DELTAS = 64
+MAX_DELTAS = 128
 
 
 class DeadRows(NamedTuple):
@@ -27,14 +27,13 @@ class DeadRows(NamedTuple):
 
     def mask(self, segment_rows: int) -> Mask:
         """One bit a row, as `View` takes it. It must not be changed."""
-        base = np.zeros(-(-segment_rows // 8), np.uint8) if self.base is None else self.base
-        if not self.deltas:
-            return base
-        rows = np.concatenate(self.deltas)
-        mask = base.copy()
-        # No row dies twice, so adding its bit sets it; NumPy has a fast path only for adding.
-        np.add.at(mask, (rows >> 3).astype(np.intp), np.uint8(1) << (rows & 7).astype(np.uint8))
-        return mask
+        if self.base is not None and not self.deltas:
+            return self.base
+        bits = np.zeros(segment_rows, np.bool_)
+        if self.deltas:
+            bits[np.concatenate(self.deltas, dtype=np.intp)] = True
+        mask = np.packbits(bits, bitorder="little")
+        return mask if self.base is None else mask | self.base
 
     def since(self, earlier: "DeadRows", segment_rows: int) -> Rows:
         """The rows that are dead here and were live in `earlier`, ascending."""

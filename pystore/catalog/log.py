@@ -17,8 +17,8 @@ from pystore.errors import VersionExpiredError
 from pystore.segment import SegmentCache
 
 # Replaying a record takes about as long as reading this many more bytes of a checkpoint.
-_RECORD_OVERHEAD = 8192
-_MIN_REPLAY_COST = 64 * _RECORD_OVERHEAD
+_RECORD_OVERHEAD = 4096
+_MIN_REPLAY_COST = 128 * _RECORD_OVERHEAD
 # A reader that is further behind than this starts again from a checkpoint.
 _MAX_CATCH_UP = 256
 

@@ -17,6 +17,9 @@ from pystore.catalog.state import Delta, SegmentEntry, Stamp, TableState
 from pystore.schema import TableDefinition
 from pystore.segment import SegmentCache, StoredSegment
 
+# So few dead rows are listed as they are. Roaring takes about a microsecond and ten bytes for each
+# row that has no neighbour.
+_MOST_LISTED_ROWS = 512
 _HEADER_SIZE = struct.Struct("<I")
 to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _from_json = json.JSONDecoder().raw_decode
@@ -51,8 +54,10 @@ def encode_delta(delta: Delta) -> bytes:
     header = [delta.added, delta.retired, list(delta.dead), counts]
     if not counts:
         return _join(header, b"")
-    addresses = np.repeat(np.arange(len(counts), dtype=np.uint64) << np.uint64(32), counts)
-    addresses |= np.concatenate(list(delta.dead.values()))
+    rows = np.concatenate(list(delta.dead.values()), dtype="<u4")
+    if len(rows) <= _MOST_LISTED_ROWS:
+        return _join(header, rows.tobytes())
+    addresses = np.repeat(np.arange(len(counts), dtype=np.uint64) << np.uint64(32), counts) | rows
     bitmap = BitMap64(array("Q", addresses.tobytes()))
     assert len(bitmap) == len(addresses), "a row dies twice"
     return _join(header, bitmap.serialize())
@@ -62,7 +67,11 @@ def decode_delta(record: bytes) -> Delta:
     (added, retired, segments, counts), payload = _split(record)
     dead: dict[str, Rows] = {}
     if counts:
-        rows = np.frombuffer(BitMap64.deserialize(payload).to_array(), np.uint64).astype(np.uint32)
+        if sum(counts) <= _MOST_LISTED_ROWS:
+            rows = np.frombuffer(payload, np.uint32)
+        else:
+            addresses = np.frombuffer(BitMap64.deserialize(payload).to_array(), np.uint64)
+            rows = addresses.astype(np.uint32)
         start = 0
         for segment, count in zip(segments, counts, strict=True):
             dead[segment] = rows[start : start + count]

@@ -20,6 +20,7 @@ from pystore.write import Staging
 _VACUUM_EVERY_BYTES = 2**20  # of history made
 _SWEEP_EVERY_SECONDS = 60
 _SEGMENTS_SURVEYED_PER_COMMIT = 128  # on average; a table with more is looked at less often
+_FIRST_SURVEYS = 2.0  # before and after a handle's first write, which may be its only one
 _LONGEST_WAIT = 1.0  # of a writer, for someone else's merge
 _REST_WHEN_BUSY = 0.05
 _REST_AFTER_FAILURE = 10.0
@@ -33,12 +34,24 @@ class _Watch:
 
     def __init__(self, state: TableState) -> None:
         self.spent = state.stamp.spent
-        self.segments = 0
-        self.credit = 0
-        self.surveying = True
+        self.version = 0  # after its last write
+        self.overdue = False  # that write left work for the next one
         self.settled: list[str] = []  # full segments known not to overlap too much
         self.merge_after = 0.0
         self.failing_until = 0.0
+        self._segments = 0
+        self._credit = _FIRST_SURVEYS
+
+    def may_survey(self, state: TableState) -> bool:
+        """Looking at every segment is paid for by commits, and by the segments that they add."""
+        count = len(state.entries)
+        self._credit += (
+            _SEGMENTS_SURVEYED_PER_COMMIT * (1 + abs(count - self._segments)) / max(count, 1)
+        )
+        self._segments = count
+        allowed = self._credit >= 1
+        self._credit = min(self._credit - allowed, _FIRST_SURVEYS)
+        return allowed
 
 
 class Upkeep:
@@ -85,13 +98,10 @@ class Upkeep:
         """Merges the table's small segments, and holds back a writer that outruns compaction."""
         state = self._catalog.current(name, id)
         watch = self._watches.get(id) or self._watches.setdefault(id, _Watch(state))
-        count = len(state.entries)
-        watch.credit += _SEGMENTS_SURVEYED_PER_COMMIT * (1 + abs(count - watch.segments))
-        watch.segments = count
-        watch.surveying = watch.credit >= count
-        if not watch.surveying or watch.failing_until > time.monotonic():
+        if watch.failing_until > time.monotonic():
             return
-        watch.credit = 0
+        if not watch.overdue and (watch.version == state.version or not watch.may_survey(state)):
+            return
         backlog = Backlog(state, self._segment_size)
         try:
             if backlog.small_jobs():
@@ -115,9 +125,12 @@ class Upkeep:
             spent, watch.spent = watch.spent, state.stamp.spent
             if spent // _VACUUM_EVERY_BYTES != watch.spent // _VACUUM_EVERY_BYTES:
                 self._schedule("vacuum", state, self._vacuum)
-            surveying = watch.surveying or len(state.entries) > watch.segments + 1
-            if surveying and watch.merge_after <= now and self._is_due(state, watch):
-                self._schedule("merge", state, self._merge_large)
+            watch.version, watch.overdue = state.version, False
+            if watch.may_survey(state):
+                backlog = Backlog(state, self._segment_size)
+                watch.overdue = backlog.is_overdue
+                if watch.merge_after <= now and self._is_due(backlog, id, watch):
+                    self._schedule("merge", state, self._merge_large)
             if self._sweep_after <= now:
                 self._sweep_after = now + _SWEEP_EVERY_SECONDS
                 self._sweep_if_due(state)
@@ -142,10 +155,9 @@ class Upkeep:
             elif not merged or time.monotonic() >= deadline:
                 return
 
-    def _is_due(self, state: TableState, watch: _Watch) -> bool:
-        if ("merge", state.id) in self._tasks:
+    def _is_due(self, backlog: Backlog, table_id: int, watch: _Watch) -> bool:
+        if ("merge", table_id) in self._tasks:
             return False
-        backlog = Backlog(state, self._segment_size)
         if backlog.growing_jobs() or backlog.dead_jobs():
             return True
         return backlog.may_overlap and _full_ids(backlog) != watch.settled

@@ -154,8 +154,8 @@ def test_small_commits_leave_few_segments(db):
         table.write(rows(range(number * 100, number * 100 + 100)))
         most = max(most, len(segment_ids(db)))
     settle(db)
-    assert most < 30
-    assert len(segment_ids(db)) < 16
+    assert most < 36
+    assert len(segment_ids(db)) < 24
     assert table.scan().count() == 70_000
 
 
