@@ -38,15 +38,17 @@ def _judge(subject: str, goal: Goal, measurements: Sequence[Measurement]) -> Ver
         wording = f"{goal.times:g}x {rivals}"
     else:
         wording = f"within {1 / goal.times:.3g}x of {rivals}"
-    ratios = [found for rival in goal.rivals if (found := _ratio(goal, rival, measurements))]
-    if not ratios:
+    ratios = {rival: _ratio(goal, rival, measurements) for rival in goal.rivals}
+    if not any(ratios.values()):
         return Verdict(subject, wording, "no rival ran", None)
-    ratio, against = min(ratios)
+    ratio, against = min(filter(None, ratios.values()))
     measured = f"{ratio:.2f}x {against}" if goal.times >= 1 else f"{1 / ratio:.2f}x of {against}"
     met = ratio >= goal.times
     if not met and goal.floor and (floor := _ratio(goal, goal.floor, measurements)):
         measured += f"; {1 / floor[0]:.2f}x of {floor[1]}"
         met = 1 / floor[0] <= _NEAR_FLOOR
+    if absent := [rival for rival, found in ratios.items() if found is None]:
+        measured += f"; without {', '.join(absent)}"
     return Verdict(subject, wording, measured, met)
 
 

@@ -33,6 +33,7 @@ def _record(benchmark: Any, case: Case, contender: str) -> None:
     )
 
 
+@pytest.mark.filterwarnings("ignore:Benchmark fixture was not used")  # its copies are
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_workload(benchmark: Any, pytestconfig: pytest.Config, name: str) -> None:
     benchmark.group = name
@@ -45,5 +46,4 @@ def test_workload(benchmark: Any, pytestconfig: pytest.Config, name: str) -> Non
             measure(case, seed=0, rounds=1)
             for contender in case.runs.keys() - PEERS:
                 _record(benchmark, case, contender)
-    benchmark.skipped = True  # the copies were used in its place
     assert cases > 0

@@ -37,7 +37,7 @@ def load_case(setup: Setup, dataset: Dataset, folder: Path, peers: Sequence[str]
     return Case("load", runs, prepare=prepare, rounds=3 if large else 9, warm_up=not large)
 
 
-@workload("load", "Bulk load of SSB flat", Goal(3, "duckdb"), Goal(2))
+@workload("load", "Bulk load of SSB flat", Goal(3, "duckdb"), Goal(2, FILE_PEERS))
 def bulk_load(setup: Setup) -> Iterator[Case]:
     setup.notes.append("Lance and Vortex are timed without a sync.")
     with setup.scratch() as folder:
@@ -51,4 +51,4 @@ def size(setup: Setup) -> Iterator[Figures]:
     sizes = {
         name: size_on_disk(setup.loaded(name, dataset)) for name in setup.contenders(FILE_PEERS)
     }
-    yield Figures("bytes", sizes, "B", [Goal(1)])
+    yield Figures("bytes", sizes, "B", [Goal(1, FILE_PEERS)])

@@ -11,6 +11,7 @@ from pystore.files.rendering import as_text
 from pystore.files.writing import text_pieces, write_stream
 from pystore.query import Result
 from pystore.query.display import printable
+from pystore.query.frames import with_distinct_names
 from pystore.schema.types import is_number
 
 _TERMINAL_CELL = 60
@@ -46,11 +47,15 @@ def _cell(text: str | None) -> str:
 
 def print_file(result: Result, format: Format) -> None:
     """As a file's exact bytes, except that a terminal is never sent control characters."""
+    schema, batches = result.schema, result.batches()
+    if format == Format.JSONL:  # a repeated key would hide a value from whoever reads it
+        schema = with_distinct_names(pa.Table.from_batches([], schema)).schema
+        batches = (batch.rename_columns(schema.names) for batch in batches)
     sys.stdout.flush()
     if not sys.stdout.isatty():
-        write_stream(sys.stdout.buffer, result.schema, result.batches(), format)
+        write_stream(sys.stdout.buffer, schema, batches, format)
     elif format in (Format.CSV, Format.JSONL):
-        for piece in text_pieces(result.schema, result.batches(), format):
+        for piece in text_pieces(schema, batches, format):
             sys.stdout.write("\n".join(map(printable, str(piece, "utf-8").split("\n"))))
     else:
         raise QueryError(f"{format} is not for a terminal; name a file, or redirect the output")

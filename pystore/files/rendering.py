@@ -1,7 +1,6 @@
-"""Values as text: plain, as CSV cells and as JSON. All of it reads back as the same values."""
+"""Values as text: plain, as CSV cells and as JSON."""
 
 import json
-import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
@@ -10,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pystore.schema.types import Array, is_number, is_string
+from pystore.schema.nested import list_parts, make_list
+from pystore.schema.stored import unwrap
+from pystore.schema.types import Array, is_list, is_number, is_string
 
 _TEXT = pa.large_string()
 _ESCAPED_IN_JSON = '"\\' + bytes(range(32)).decode()
@@ -37,35 +38,50 @@ def _each(rewrite: Callable[[str], str]) -> Callable[[Array], Array]:
 
 
 def _decoded(array: Array) -> Array:
-    return array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
+    return array if array.type == pa.uuid() else unwrap(array)
 
 
-def _json(value: Any) -> str:
-    if isinstance(value, dict):
-        return (
-            "{" + ",".join(f"{_json(str(key))}:{_json(item)}" for key, item in value.items()) + "}"
-        )
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(_json, value))}]"
-    if isinstance(value, Decimal):
-        return f"{value:f}"
-    if isinstance(value, float) and not math.isfinite(value):
-        return f'"{value}"'
-    return json.dumps(value, ensure_ascii=False, default=_plain)
+def _json_string(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
 
-def _plain(value: Any) -> str:
+def _spelled(value: Any) -> str | None:
+    """For the few types that Arrow cannot spell."""
     if isinstance(value, bytes):
         return f"\\x{value.hex()}"
     if isinstance(value, pa.MonthDayNano):
-        return f"{value.months} months {value.days} days {value.nanoseconds / 1e9:g} seconds"
-    return _json(value) if isinstance(value, dict | list) else str(value)
+        seconds = Decimal(value.nanoseconds).scaleb(-9).normalize()
+        return f"{value.months} months {value.days} days {seconds:f} seconds"
+    return None if value is None else str(value)
+
+
+def _is_container(type: pa.DataType) -> bool:
+    return is_list(type) or pa.types.is_map(type) or pa.types.is_struct(type)
+
+
+def _json_objects(names: Sequence[str], columns: Sequence[Array], end: str = "}") -> Array:
+    parts: list[Array | str] = []
+    for name, column in zip(names, columns, strict=True):
+        parts += [f"{',' if parts else '{'}{_json_string(name)}:", _json_values(column)]
+    return _join(*parts, end)
+
+
+def _json_containers(array: Array) -> Array:
+    if not pa.types.is_struct(array.type):
+        offsets, elements = list_parts(array)
+        lists = make_list(offsets, _json_values(elements), array.is_null())
+        return _join("[", pc.binary_join(lists, _literal(",")), "]")
+    names = array.type.names
+    objects = _json_objects(names, array.flatten()) if names else _literal("{}")
+    return pc.if_else(array.is_valid(), objects, None)
 
 
 def as_text(array: Array) -> Array:
     """Nulls stay null. Nested values become JSON, and bytes become `\\x` and hex digits."""
     array = _decoded(array)
     type = array.type
+    if _is_container(type):
+        return _json_containers(array)
     if pa.types.is_floating(type):
         text = array.cast(_TEXT)
         # Without its point, a whole float would read back as an integer.
@@ -75,6 +91,9 @@ def as_text(array: Array) -> Array:
         text = array.cast(_TEXT)
         has_exponent = pc.match_substring(text, "E")
         return _replace_where(text, has_exponent, _each(lambda value: f"{Decimal(value):f}"))
+    if pa.types.is_timestamp(type) and type.tz:
+        # Arrow would drop the seconds of a local offset, which old dates have.
+        array = array.cast(pa.timestamp(type.unit, "UTC"))
     if pa.types.is_timestamp(type) or pa.types.is_time(type):
         text = array.cast(_TEXT)
         zeros = {"s": 0, "ms": 3, "us": 6, "ns": 9}[type.unit]
@@ -83,9 +102,7 @@ def as_text(array: Array) -> Array:
         return array.cast(_TEXT)
     if pa.types.is_duration(type):
         return _join(array.cast(_TEXT), f" {type.unit}")
-    return pa.array(
-        [None if value is None else _plain(value) for value in array.to_pylist()], _TEXT
-    )
+    return pa.array(map(_spelled, array.to_pylist()), _TEXT)
 
 
 def _bytes(text: Array) -> memoryview:
@@ -119,11 +136,9 @@ def _json_values(array: Array) -> Array:
         # JSON has no NaN or infinity.
         has_no_digits = pc.match_substring(text, "n")
         text = _replace_where(text, has_no_digits, lambda words: _join('"', words, '"'))
-    elif not (
-        is_number(array.type) or pa.types.is_boolean(array.type) or pa.types.is_nested(array.type)
-    ):
-        is_special = _containing(text, _ESCAPED_IN_JSON)
-        text = _join('"', _replace_where(text, is_special, _each(lambda v: _json(v)[1:-1])), '"')
+    elif not (is_number(array.type) or array.type == pa.bool_() or _is_container(array.type)):
+        escaped = _each(lambda value: _json_string(value)[1:-1])
+        text = _join('"', _replace_where(text, _containing(text, _ESCAPED_IN_JSON), escaped), '"')
     return text.fill_null("null")
 
 
@@ -139,7 +154,4 @@ def csv_lines(batch: pa.RecordBatch, separator: str) -> memoryview:
 
 
 def json_lines(batch: pa.RecordBatch) -> memoryview:
-    parts: list[Array | str] = []
-    for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        parts += [f"{',' if parts else '{'}{_json(name)}:", _json_values(column)]
-    return _bytes(_join(*parts, "}\n"))
+    return _bytes(_json_objects(batch.schema.names, batch.columns, "}\n"))

@@ -30,6 +30,9 @@ class TestOnATable:
             "(2 rows)",
         ]
 
+    def test_json_keeps_both_columns_of_one_name(self, cli):
+        assert cli("sql", "db", "SELECT 1 a, 2 a", "--format", "jsonl") == '{"a":1,"a_1":2}\n'
+
     def test_a_table_that_is_cut_short_says_so(self, cli):
         printed = cli("sql", "db", QUERY, "--format", "table", "--max-rows", "1")
         assert printed.splitlines()[2:] == [

@@ -15,7 +15,7 @@ def run(
     path: DatabasePath,
     name: TableName,
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Files, folders or globs; - for stdin.")
+        list[str], typer.Argument(metavar="FILE", help="Files, folders or globs; - for stdin.")
     ],
     key: Annotated[str | None, _option("--key", "A,B", "The columns that order the rows.")] = None,
     model: Annotated[
