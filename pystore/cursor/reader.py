@@ -1,0 +1,94 @@
+"""The rows after a position, in the table's total order, read no sooner than they are needed."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from pystore.catalog import SegmentEntry, TableState
+from pystore.cursor.position import Position, ranges_after
+from pystore.cursor.runs import Candidate, line_up
+from pystore.cursor.windows import FEW_RUNS, Pace, Tally, Windows
+from pystore.merge import merge_sorted
+from pystore.native.program import AllOf, Filter, Kind, Within
+from pystore.query import cost
+from pystore.query.filters import ALL_ROWS, NO_ROWS, all_of
+from pystore.query.options import ReadOptions
+from pystore.query.pruning import segments_to_read
+from pystore.query.statistics import statistics_of
+from pystore.settings import Settings
+
+# A server has many cursors open, so each takes a small share of `memory_limit`.
+_SHARE_OF_MEMORY = 16
+_MOST_BYTES = 32 << 20
+# A window may give twice its rows, and the merged rows are a copy.
+_WINDOWS_HELD = 4
+_WIDEST_VALUE = 16  # in bytes, but for the text itself
+
+
+class Reader:
+    """Gives the stored columns at `fields`. `order` says which of them are the total order."""
+
+    def __init__(
+        self,
+        state: TableState,
+        fields: Sequence[int],
+        filter: Filter,
+        settings: Settings,
+        options: ReadOptions,
+        tally: Tally,
+    ) -> None:
+        self._definition = definition = state.definition
+        self._columns = [definition.stored_columns[at] for at in fields]
+        self._threads = settings.threads
+        self._memory = min(settings.memory_limit // _SHARE_OF_MEMORY, _MOST_BYTES)
+        self._windows = Windows(state, fields, settings.threads, options, tally)
+        kept = segments_to_read(definition, state.segments, filter, options.tier)
+        self._entries = state.segments if kept is None else [state.segments[at] for at in kept]
+        self._source = state.source if kept is None else state.source_of(self._entries)
+        if cost.needs_planning(filter, statistics := statistics_of(state)):
+            filter = cost.plan_filter(filter, statistics).filter
+        self._filter = filter
+        self.order = [fields.index(at) for at in definition.total_order]
+
+    def rows_after(self, position: Position) -> Iterator[pa.Table]:
+        for within in ranges_after(self._definition, position):
+            filter = all_of([self._filter, within])
+            if not _is_contradiction(filter):
+                yield from self._merged(filter, position)
+
+    def _merged(self, filter: Filter, position: Position) -> Iterator[pa.Table]:
+        def read(run: list[Candidate], pace: Pace) -> Iterator[pa.Table]:
+            for candidate in run:
+                yield from self._windows.read(candidate, filter, position, pace)
+
+        runs = line_up(self._definition, self._candidates(filter), filter)
+        paces = [self._pace(run, len(runs)) for run in runs]
+        # Reading ahead wastes archive bytes. But without it each step of a wide merge, which
+        # visits every run, would move the rows of just one window.
+        ahead = min(pace.rows for pace in paces) * len(self._columns) if runs[FEW_RUNS:] else 0
+        return merge_sorted([*map(read, runs, paces)], self.order, ahead, self._threads)
+
+    def _candidates(self, filter: Filter) -> list[Candidate]:
+        pages = self._source.candidate_pages(None if filter is ALL_ROWS else filter)
+        return [Candidate(*each) for each in zip(self._entries, pages, strict=True) if len(each[1])]
+
+    def _pace(self, run: list[Candidate], runs: int) -> Pace:
+        row_size = max(self._row_size(entry) for entry, _ in run)
+        return Pace(runs, self._memory // (_WINDOWS_HELD * runs * row_size))
+
+    def _row_size(self, entry: SegmentEntry) -> int:
+        size = _WIDEST_VALUE * len(self._columns)
+        for column in self._columns:
+            if column.kind is Kind.TEXT:
+                if (summary := entry.segment.summary(column.field)) is not None:
+                    size += summary.text_size // entry.rows
+                elif isinstance(column.default, bytes):
+                    size += len(column.default)
+        return size
+
+
+def _is_contradiction(filter: Filter) -> bool:
+    """As `id = 7` is with `id > 7`."""
+    parts = filter.parts if isinstance(filter, AllOf) else (filter,)
+    tests = [part for part in parts if isinstance(part, Within)]
+    return filter is NO_ROWS or any(not (test.intervals or test.nulls) for test in tests)
