@@ -23,6 +23,26 @@ class Part(NamedTuple):
     order: Rows | None
 
 
+class Progress:
+    """What the runs of one commit have done to a table so far."""
+
+    def __init__(self) -> None:
+        self.overlaps = 0  # large runs that begin before the one before them ended
+        self._partitions: set[str] = set()
+        self._last_key: pa.Table | None = None
+
+    def add_partitions(self, table: TableDefinition, parts: list[Part]) -> None:
+        self._partitions.update(part.partition for part in parts)
+        _check_partition_count(table, len(self._partitions))
+
+    def add_large_run(self, keys: pa.Table, order: Rows | None) -> None:
+        ends = np.array([0, len(keys) - 1], np.uint32)
+        bounds = native.take_rows(keys, ends if order is None else order[ends])
+        if self._last_key is not None and self._last_key.schema == keys.schema:
+            self.overlaps += native.rows_before(bounds[:1], self._last_key)
+        self._last_key = bounds[1:]
+
+
 def key_order(table: TableDefinition, rows: pa.Table, threads: int) -> Rows | None:
     """None if the rows are in order already."""
     return native.sort_order(rows.select(table.key), threads) if table.key else None
@@ -69,7 +89,7 @@ def by_partition(table: TableDefinition, rows: pa.Table, order: Rows | None) -> 
         yield Part(partition_label(outcomes), order[start:stop])
 
 
-def check_partition_count(table: TableDefinition, count: int) -> None:
+def _check_partition_count(table: TableDefinition, count: int) -> None:
     if count > MAX_PARTITIONS_PER_WRITE:
         raise LimitError(
             f"this write touches more than {MAX_PARTITIONS_PER_WRITE:,} partitions of table "
@@ -87,7 +107,7 @@ def _route(
         codes, outcomes = split.route(rows.column(table.position_of_id(split.column)))
         width = len(outcomes)
         used, numbers = _renumbered(numbers * width + codes, len(partitions) * width)
-        check_partition_count(table, len(used))
+        _check_partition_count(table, len(used))
         partitions = [
             (*partitions[pair // width], outcomes[pair % width]) for pair in used.tolist()
         ]

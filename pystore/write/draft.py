@@ -30,12 +30,13 @@ class Draft:
         self.table = base.definition
         self._added: list[NewSegment] = []
         self._dead: dict[str, list[Rows]] = {}
+        self._live: dict[str, int] = {}  # of the segments in which rows died
         self._views: dict[str, tuple[native.View, int]] = {}  # with how many of `_dead` it hides
         self._partitions: dict[str, list[Member]] | None = None
 
     def readable(self) -> Shelf:
         """The segments that hold rows."""
-        if not (self._added or self._dead):
+        if not (self._added or self._live):
             return Shelf(self.base.segments, source_of(self.base))
         added = [new for new in self._added if not new.stored.tombstone]
         return self._shelf([*self.base.segments, *added])
@@ -47,14 +48,20 @@ class Draft:
         if self._partitions is None:
             self._partitions = {}
             self._file([*self.base.entries.values(), *self._added])
-        return self._shelf(list(self._partitions.get(partition, ())))
+        return self._shelf(self._partitions.get(partition, []))
 
     def add(self, segments: Sequence[NewSegment]) -> None:
         self._added += segments
         self._file(segments)
 
     def kill(self, member: Member, rows: Rows) -> None:
-        self._dead.setdefault(member.id, []).append(rows)
+        id = member.id
+        live = self._live[id] = (self._live.get(id) or _first_live_rows(member)) - len(rows)
+        if live:
+            self._dead.setdefault(id, []).append(rows)
+        else:
+            self._dead.pop(id, None)
+            self._views.pop(id, None)
 
     def kill_found(self, shelf: Shelf, segments: NDArray[np.int32], rows: Rows) -> None:
         """Takes what `Source.find` gave."""
@@ -69,7 +76,8 @@ class Draft:
 
     def change(self, definition: TableDefinition | None) -> Change:
         dead = {id: _joined(parts) for id, parts in self._dead.items()}
-        return Change(self.base, self._added, dead, definition=definition)
+        retired = [id for id, live in self._live.items() if not live]
+        return Change(self.base, self._added, dead, retired, definition)
 
     def _file(self, members: Iterable[Member]) -> None:
         if self._partitions is not None:
@@ -77,6 +85,7 @@ class Draft:
                 self._partitions.setdefault(member.stored.partition, []).append(member)
 
     def _shelf(self, members: list[Member]) -> Shelf:
+        members = [member for member in members if self._live.get(member.id) != 0]
         views = [self._view(member) for member in members]
         return Shelf(members, source_over(self.table, members, views, self._dead))
 
@@ -87,6 +96,10 @@ class Draft:
             view = view.without(_joined(dead[hidden:]))
         self._views[member.id] = view, len(dead)
         return view
+
+
+def _first_live_rows(member: Member) -> int:
+    return member.live_rows if isinstance(member, SegmentEntry) else member.stored.rows
 
 
 def _first_view(member: Member) -> native.View:

@@ -22,6 +22,7 @@ class Budget(NamedTuple):
     piece: int  # input converted at once
     run: int  # rows sorted at once
     segment: int  # decoded rows of one segment
+    merge: int  # for merging the runs that were spilled
     held: int  # rows kept in memory until the commit
 
     @staticmethod
@@ -30,6 +31,7 @@ class Budget(NamedTuple):
             piece=min(settings.memory_limit // 32, 256 << 20),
             run=min(settings.memory_limit // 4, 2 * 10**9),  # no segment holds 2 GiB in a column
             segment=settings.segment_size,
+            merge=settings.memory_limit // 5,
             held=settings.memory_limit // 8,
         )
 

@@ -1,45 +1,58 @@
-"""Rows that wait for the table's lock on disk, because they do not fit in memory."""
+"""Sorted runs that wait on disk for the table's lock, and are then read as one."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from pystore.native.program import Field
+from pystore import merge, native
 from pystore.schema import TableDefinition
-from pystore.segment import NewSegment
-from pystore.write.arrange import Part
+from pystore.write.arrange import Part, spelled_out
 from pystore.write.batch import Batch
+from pystore.write.sizes import even_cuts
 from pystore.write.workspace import Workspace
 
 
-class Spilled(NamedTuple):
-    """A scratch segment. After the table's columns come the row numbers, and then the masks."""
+class Layout(NamedTuple):
+    """After the table's columns come the rows' numbers, and then these masks."""
 
-    segment: NewSegment
-    fields: list[Field]
-    absent: list[int]
+    table: TableDefinition
+    absent: tuple[int, ...]
     has_deletes: bool
 
-    def load(self, table: TableDefinition, workspace: Workspace) -> Batch:
-        """Gives the rows, in key order, and frees the file."""
-        read = workspace.read(self.segment, self.fields)
-        workspace.writer.discard(self.segment)
-        width = len(table.columns)
+
+def spill(
+    table: TableDefinition, batch: Batch, parts: list[Part], workspace: Workspace
+) -> tuple[Layout, dict[str, list[merge.Run]]]:
+    """Gives one run for each partition."""
+    layout = Layout(table, tuple(sorted(batch.absent)), batch.deletes is not None)
+    numbers = [np.arange(n.start, n.stop) if isinstance(n, range) else n for n in batch.origins]
+    masks = [batch.absent[position] for position in layout.absent]
+    masks += [] if batch.deletes is None else [batch.deletes]
+    columns = [*batch.rows.columns, pa.chunked_array(numbers), *(pa.array(m) for m in masks)]
+    rows = pa.table(columns, [str(position) for position in range(len(columns))])
+
+    def in_order(part: Part) -> Iterator[pa.Table]:
+        order = spelled_out(part.order, len(rows))
+        for start, stop in even_cuts(len(order), workspace.segment_rows(batch.row_bytes)):
+            yield native.take_rows(rows, order[start:stop], workspace.threads)
+
+    writer, size = workspace.writer, workspace.budget.segment
+    return layout, {
+        part.partition: [merge.spill(in_order(part), writer, size, workspace.threads)]
+        for part in parts
+    }
+
+
+def merged(layout: Layout, runs: list[merge.Run], workspace: Workspace) -> Iterator[Batch]:
+    """The rows of one partition's runs, by key and then as written."""
+    table, budget, width = layout.table, workspace.budget, len(layout.table.columns)
+    tables = merge.merge_runs(runs, table.key, budget.merge, workspace.writer, workspace.threads)
+    for read in merge.cut(tables, budget.segment, native.SEGMENT_ROWS):
         rows = pa.Table.from_arrays(read.columns[:width], schema=table.row_schema)
         numbers, *masks = (column.to_numpy() for column in read.columns[width:])
-        absent = dict(zip(self.absent, masks, strict=False))
-        deletes = masks[-1] if self.has_deletes else None
-        return Batch(rows, self.segment.stored.decoded_size, absent, deletes, (numbers,))
-
-
-def spill(batch: Batch, parts: list[Part], workspace: Workspace) -> list[Spilled]:
-    numbers = np.concatenate(
-        [np.arange(n.start, n.stop) if isinstance(n, range) else n for n in batch.origins]
-    )
-    masks = [*batch.absent.values(), *([] if batch.deletes is None else [batch.deletes])]
-    columns = [*batch.rows.columns, *(pa.chunked_array([extra]) for extra in (numbers, *masks))]
-    fields = [Field(id, column.type) for id, column in enumerate(columns)]
-    rows = pa.table(columns, [str(field.id) for field in fields])
-    segments = workspace.write(rows, range(len(fields)), parts, batch.row_bytes, scratch=True)
-    return [Spilled(new, fields, list(batch.absent), batch.deletes is not None) for new in segments]
+        absent = dict(zip(layout.absent, masks, strict=False))
+        yield Batch(
+            rows, rows.nbytes, absent, masks[-1] if layout.has_deletes else None, (numbers,)
+        )

@@ -22,7 +22,7 @@ from pystore.write.digest import RowsDigest, params_summary
 from pystore.write.draft import Draft
 from pystore.write.intake import Intake, merge_categories
 from pystore.write.sizes import ROW_OVERHEAD
-from pystore.write.steps import Step, prepare
+from pystore.write.steps import Step, apply_all, prepare
 from pystore.write.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -200,9 +200,7 @@ class Staging:
 
     def _settle(self, pending: _Pending) -> Change:
         draft = Draft(self._catalog.current(pending.state.definition.name, pending.state.id))
-        pending.steps.reverse()
-        while pending.steps:  # each step's memory and scratch file go as soon as it is applied
-            pending.steps.pop().apply(draft, self._workspace)
+        apply_all(pending.steps, draft, self._workspace)
         if not pending.categories:
             return draft.change(None)
         known = {column.id: column.categories for column in draft.table.columns}

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from pystore import native
 from pystore.lookup import fetch_plan
+from pystore.merge import Run
 from pystore.schema import RANK, TableDefinition
 from pystore.segment import NewSegment
 from pystore.write import arrange
@@ -16,9 +17,11 @@ from pystore.write.batch import Batch, Rows
 from pystore.write.draft import Draft, Shelf
 from pystore.write.fold import Folded, Stored, fold, last_rows, needed_columns
 from pystore.write.sizes import ROW_OVERHEAD, even_cuts
-from pystore.write.spill import Spilled, spill
+from pystore.write.spill import Layout, merged, spill
 from pystore.write.workspace import Workspace
 
+# Each run is looked up in all the runs that it overlaps. Past this many, merging them is cheaper.
+_MOST_OVERLAPS = 4
 _FOLD_COPIES = 3  # a fold holds stored and incoming values, and their histories, beside its result
 
 
@@ -83,12 +86,33 @@ class Fold(NamedTuple):
 
 
 class FoldSpilled(NamedTuple):
-    table: TableDefinition
-    spilled: Spilled
+    """Runs on disk. They are merged first, so that each key is looked up and written once."""
+
+    layout: Layout
+    runs: dict[str, list[Run]]  # by partition
 
     def apply(self, draft: Draft, workspace: Workspace) -> None:
-        part = Part(self.spilled.segment.stored.partition, None)
-        Fold(self.table, self.spilled.load(self.table, workspace), [part]).apply(draft, workspace)
+        pa.default_memory_pool().release_unused()  # the kernels cannot reuse what the input freed
+        for partition, runs in self.runs.items():
+            for batch in merged(self.layout, runs, workspace):
+                Fold(self.layout.table, batch, [Part(partition, None)]).apply(draft, workspace)
+
+
+def apply_all(steps: list[Step], draft: Draft, workspace: Workspace) -> None:
+    """Empties the list as it goes, which frees each step's memory."""
+    steps.reverse()
+    while steps:
+        step = steps.pop()
+        while (
+            isinstance(step, FoldSpilled)
+            and steps
+            and isinstance(following := steps[-1], FoldSpilled)
+            and following.layout == step.layout
+        ):
+            for partition, runs in following.runs.items():
+                step.runs.setdefault(partition, []).extend(runs)
+            steps.pop()
+        step.apply(draft, workspace)
 
 
 def prepare(
@@ -101,19 +125,21 @@ def prepare(
     rows = batch.rows
     order = arrange.key_order(table, rows, workspace.threads)
     parts = list(arrange.by_partition(table, rows, order))
-    touched = workspace.partitions.setdefault(table.name, set())
-    touched.update(part.partition for part in parts)
-    arrange.check_partition_count(table, len(touched))
+    progress = workspace.progress[table.name]
+    progress.add_partitions(table, parts)
     if not table.keyed:
         ids = [column.id for column in table.columns]
         if (ranks := arrange.ranks(table, rows, order, first_rank)) is not None:
             rows, ids = rows.append_column(RANK.arrow, pa.array(ranks)), [*ids, RANK.id]
         return [Append(workspace.write(rows, ids, parts, batch.row_bytes, indexes=table.indexes))]
-    if batch.deletes is None and not needed_columns(table, batch):
+    if large := batch.size + len(rows) * ROW_OVERHEAD > workspace.budget.piece:
+        progress.add_large_run(rows.select(table.key), order)
+    whole_rows = batch.deletes is None and not needed_columns(table, batch)
+    if whole_rows and not (large and progress.overlaps > _MOST_OVERLAPS):
         return _prepare_replacing(table, batch, parts, workspace)
     if workspace.may_hold(batch.size + len(rows) * ROW_OVERHEAD):
         return [Fold(table, batch.copied() if copy else batch, parts)]
-    return [FoldSpilled(table, spilled) for spilled in spill(batch, parts, workspace)]
+    return [FoldSpilled(*spill(table, batch, parts, workspace))]
 
 
 def _prepare_replacing(
@@ -157,7 +183,8 @@ def _fold_part(batch: Batch, part: Part, draft: Draft, workspace: Workspace) -> 
     shelf = draft.holding_keys(part.partition)
     tombstones = np.array([member.stored.tombstone for member in shelf.members] + [False])
     row_bytes = max(batch.row_bytes, _stored_row_bytes(shelf))
-    for first, stop in even_cuts(len(starts), workspace.segment_rows(row_bytes * _FOLD_COPIES)):
+    most = workspace.segment_rows(row_bytes * _FOLD_COPIES) if needed else len(starts)
+    for first, stop in even_cuts(len(starts), most):
         span = order[starts[first] : starts[stop] if stop < len(starts) else None]
         span_starts = starts[first:stop] - starts[first]
         wanted = native.take_rows(keys, span[span_starts], threads)

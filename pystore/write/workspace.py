@@ -1,5 +1,6 @@
 """Where the rows of one commit go before it is made: into segments, or into waiting."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ from pystore.native.program import Expr, Field, Op
 from pystore.schema import kind_of
 from pystore.segment import NewSegment, SegmentWriter
 from pystore.settings import Settings
-from pystore.write.arrange import Part
+from pystore.write.arrange import Part, Progress
 from pystore.write.sizes import Budget, even_cuts
 
 _IN_FLIGHT = 2  # one segment is written and synced while the next is encoded
@@ -22,7 +23,7 @@ class Workspace:
         self.threads = settings.threads
         self.budget = Budget.of(settings)
         self.made: list[NewSegment] = []
-        self.partitions: dict[str, set[str]] = {}  # those written to, by table
+        self.progress: defaultdict[str, Progress] = defaultdict(Progress)  # by table
         self._held = 0
 
     def may_hold(self, size: int) -> bool:

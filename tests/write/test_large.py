@@ -16,7 +16,7 @@ from pystore.catalog import Catalog
 from pystore.native.program import Order
 from pystore.settings import Settings
 
-LIMIT = "16MB"
+LIMIT = "12MB"
 COUNT, KEYS = 400_000, 150_000
 SCHEMA = pa.schema([("id", pa.int64()), ("n", pa.int64()), ("text", pa.string())])
 
