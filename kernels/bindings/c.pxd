@@ -27,7 +27,8 @@ cdef extern from "runtime/pool.h" nogil:
         Heap *heap
         uint8_t *bytes
         size_t size
-    void *heap_zeroed(Heap *, size_t)
+    void *heap_alloc(Heap *, size_t)
+    void heap_keep_at_most(size_t)
     void heap_release(Heap *)
 
     ctypedef enum FailureKind:
@@ -284,7 +285,9 @@ cdef extern from "query/lookup.h" nogil:
 
 cdef extern from "query/scan.h" nogil:
     const size_t NO_LIMIT
-    void c_take_rows "take_rows" (Heap *, const Table *, int, const uint32_t *, size_t, int, Table *)
+    void c_take_rows "take_rows" (
+        Heap *, const Table *, int, const uint32_t *, size_t, int, Table *
+    )
     void take_addresses(
         Heap *, const CSource *, Projection, const int32_t *, const uint32_t *, size_t, int, Table *
     )

@@ -88,7 +88,7 @@ cdef class Compiler:
             node.failure = self.flag(value[2])
         elif node.op == OP_LIKE:
             pattern = to_text(value[0], self.memory)
-            escape = -1 if value[1] is None else value[1] if isinstance(value[1], int) else ord(value[1])
+            escape = -1 if value[1] is None else value[1]
             if guard_try(&guard):
                 node.pattern = pattern_compile(&self.memory.heap, pattern, escape)
             finish(&guard)
@@ -101,7 +101,7 @@ cdef class Compiler:
             if len(self.flags) == MOST_MESSAGES:
                 return FLAG_OVERFLOW
             if not self.flags:
-                self.program.messages = <const char **>self.memory.zeroed(MOST_MESSAGES, sizeof(char *))
+                self.program.messages = <const char **>self.memory.unset(256 * sizeof(char *))
             text = to_text(message.encode("utf-8", "replace"), self.memory)
             self.program.messages[len(self.flags)] = <const char *>text.bytes
             self.flags[message] = FLAG_FIRST_CHECK + len(self.flags)
@@ -198,7 +198,8 @@ cdef class Plan:
             layouts[i] = layout_of(types.children[i])
             if layouts[i].kind != output.kind:
                 raise ValueError(f"output {i} is not of the kind of {self.schema.field(i)}")
-        self.plan.outputs = Projection(&self.plan.program, len(outputs), compiler.add_all(outputs), layouts)
+        cdef const int *nodes = compiler.add_all(outputs)
+        self.plan.outputs = Projection(&self.plan.program, len(outputs), nodes, layouts)
         return 0
 
     cdef int add_order(self, Compiler compiler, order) except -1:

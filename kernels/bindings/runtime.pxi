@@ -52,10 +52,13 @@ cdef class Memory:
         heap_release(&self.heap)
 
     cdef void *zeroed(self, size_t count, size_t size) except NULL:
+        return memset(self.unset(count * size), 0, count * size)
+
+    cdef void *unset(self, size_t size) except NULL:
         cdef Guard guard
         cdef void *block = NULL
         if guard_try(&guard):
-            block = heap_zeroed(&self.heap, count * size)
+            block = heap_alloc(&self.heap, size)
         finish(&guard)
         return block
 
@@ -81,6 +84,10 @@ cdef class Bytes:
 
 cdef const uint8_t[::1] bytes_of(data):
     return memoryview(data).cast("B")
+
+
+def limit_kept_memory(size_t size):
+    heap_keep_at_most(size)
 
 
 def map_file(int descriptor, size_t size):

@@ -97,10 +97,13 @@ cdef class Scan:
         return 0
 
     cdef Figures *figures(self) except NULL:
+        cdef Memory memory = self.memory
         if not self.totals.clauses:
-            self.totals.clauses = <ClauseStats *>self.memory.zeroed(self.filter.count, sizeof(ClauseStats))
-            self.totals.accesses = <Access *>self.memory.zeroed(len(self.source.kinds), sizeof(Access))
-            self.totals.parts_read = <uint8_t *>self.memory.zeroed(self.source.source.part_count, 1)
+            self.totals.accesses = <Access *>memory.zeroed(len(self.source.kinds), sizeof(Access))
+            self.totals.parts_read = <uint8_t *>memory.zeroed(self.source.source.part_count, 1)
+            self.totals.clauses = <ClauseStats *>memory.zeroed(
+                self.filter.count, sizeof(ClauseStats)
+            )
         return &self.totals
 
     @property
@@ -109,9 +112,7 @@ cdef class Scan:
         scan_tally(&self.scan, totals)
         cdef int fields = self.source.source.field_count
         leaves = [
-            language.FilterStats(
-                totals.clauses[i].rows_in, totals.clauses[i].rows_out, totals.clauses[i].pruned_by_index
-            )
+            language.FilterStats(**<dict>totals.clauses[i])
             for i in range(self.filter.count)
             if self.filter.clauses[i].type == CLAUSE_TEST
         ]

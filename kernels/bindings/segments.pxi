@@ -208,9 +208,12 @@ cdef class View:
         return self.view.segment.row_pages * PAGE_WORDS
 
     cdef int start_mask(self, const void *bits) except -1:
-        self.view.dead = <uint64_t *>self.memory.zeroed(self.mask_words(), 8)
-        if bits:
-            memcpy(self.view.dead, bits, (self.view.segment.rows + 7) // 8)
+        cdef size_t size = self.mask_words() * 8
+        cdef size_t given = (self.view.segment.rows + 7) // 8 if bits else 0
+        self.view.dead = <uint64_t *>self.memory.unset(size)
+        if given:
+            memcpy(self.view.dead, bits, given)
+        memset(<uint8_t *>self.view.dead + given, 0, size - given)
         return 0
 
     def without(self, rows):

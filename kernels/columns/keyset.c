@@ -3,7 +3,7 @@
 #include "runtime/hash.h"
 
 /* A longer text is a pointer, then LONG_TEXT with its size and 32 bits of its hash. */
-enum { INLINE_BYTES = 15, FIRST_SLOT_BITS = 8, PREFETCH_AHEAD = 16 };
+enum { INLINE_BYTES = 15, FIRST_SLOT_BITS = 8 };
 #define LONG_TEXT (1ull << 63)
 
 void key_shape_init(KeyShape *shape, Heap *heap, int count, const Form *forms, const bool *nullable) {
@@ -103,10 +103,12 @@ INLINE bool same_keys(const KeyShape *shape, const uint64_t *a, const uint64_t *
     return !different || (has_text && same_long_keys(shape, a, b));
 }
 
+/* Small tables stay sparse: a first probe that nearly always hits is worth more than the space. */
+static size_t slots_for(size_t keys) { return MAX(MIN(keys * 16, CACHED_BYTES / 16), keys * 2); }
+
 static void grow(KeySet *set, size_t wanted) {
     if (wanted >= 1u << 30) fail(FAIL_MEMORY_LIMIT, "more than a billion groups on one thread");
-    /* Small tables stay sparse: a first probe that nearly always hits is worth more than the space. */
-    unsigned bits = bit_width(wanted * (wanted < 1 << 13 ? 8 : 2));
+    unsigned bits = MAX(bit_width(MAX(slots_for(set->count), wanted * 3 / 2)), set->slot_bits + 1);
     uint64_t *slots = NEW(set->rows.heap, uint64_t, (size_t)1 << bits);
     for (size_t i = 0; i < (size_t)1 << set->slot_bits; i++) {
         if (!set->slots[i]) continue;
@@ -133,16 +135,19 @@ INLINE void probe_as(KeySet *set, const uint64_t *keys, size_t key_stride, size_
     const KeyShape *shape = set->shape;
     const size_t stride = set->stride, wrap = low_bits(set->slot_bits), shift = 32 - set->slot_bits;
     uint64_t *slots = set->slots, *rows = keyset_row(set, 0);
-    uint32_t hashes[VECTOR_ROWS + 2 * PREFETCH_AHEAD], known = set->count;
-    for (size_t i = 0; i < count; i++) hashes[i] = hash_key(shape, keys + i * key_stride, words, has_text);
-    memset(hashes + count, 0, 2 * PREFETCH_AHEAD * 4);
-    const bool large = known > 1 << 13;
+    uint32_t hashes[VECTOR_ROWS], known = set->count;
+    const bool large = set->rows.size + wrap * 8 > CACHED_BYTES;
     for (size_t i = 0; i < count; i++) {
-        if (large) {
-            __builtin_prefetch(&slots[hashes[i + 2 * PREFETCH_AHEAD] >> shift]);
-            uint32_t ahead = slots[hashes[i + PREFETCH_AHEAD] >> shift];
-            __builtin_prefetch(rows + (ahead - (ahead != 0)) * stride);
-        }
+        hashes[i] = hash_key(shape, keys + i * key_stride, words, has_text);
+        if (large) __builtin_prefetch(&slots[hashes[i] >> shift], 1, 2);
+    }
+    for (size_t i = 0; large && i < count; i++) {
+        size_t at = hashes[i] >> shift;
+        uint64_t first = slots[at], second = slots[(at + 1) & wrap];
+        uint32_t likely = first >> 32 == hashes[i] ? first : second >> 32 == hashes[i] ? second : 1;
+        __builtin_prefetch(rows + (size_t)(likely - 1) * stride, 1, 2);
+    }
+    for (size_t i = 0; i < count; i++) {
         const uint64_t *key = keys + i * key_stride;
         size_t at = hashes[i] >> shift;
         uint32_t id;
@@ -174,7 +179,7 @@ INLINE void probe(KeySet *set, const uint64_t *keys, size_t key_stride, size_t c
 
 void keyset_insert(KeySet *set, const Vector *const *keys, const uint32_t *subset, size_t count, uint32_t *ids) {
     const KeyShape *shape = set->shape;
-    if ((set->count + count) * 3 > (size_t)2 << set->slot_bits) grow(set, set->count + count);
+    if (slots_for(set->count) > (size_t)1 << set->slot_bits || (set->count + count) * 4 > (size_t)3 << set->slot_bits) grow(set, set->count + count);
     buffer_reserve(&set->rows, count * set->stride * 8);
     if (shape->null_words) memset(set->probes, 0, count * shape->words * 8);
     for (int key = 0; key < shape->count; key++) {

@@ -29,6 +29,10 @@ typedef struct {
 typedef struct {
     const uint32_t *index;
     uint32_t start, count;
+    /* If set, `index` is the vector at `start` but for these places, which rows from its end fill.
+     * Such rows are out of order, but cost no more to decode than the whole vector. */
+    const uint32_t *holes;
+    uint32_t hole_count;
 } Rows;
 
 INLINE uint32_t row_at(const Rows *rows, size_t i) { return rows->index ? rows->index[i] : rows->start + i; }

@@ -18,51 +18,61 @@ void group_keys_plan(GroupKeys *keys, Heap *heap, const int *nodes, int count, c
 
 void grouper_init(Grouper *grouper, Heap *heap, const GroupKeys *keys, size_t stride, const uint64_t *blank) {
     int count = keys->shape.count;
-    *grouper = (Grouper){keys, .vectors = ALLOC(heap, const Vector *, count), .axes = NEW(heap, Axis, count), .used_places = {heap}};
+    *grouper = (Grouper){keys, .vectors = ALLOC(heap, const Vector *, count), .spares = NEW(heap, Vector *, count), .axes = NEW(heap, Axis, count), .next_axes = NEW(heap, Axis, count), .used_places = {heap}};
     keyset_init(&grouper->set, heap, &keys->shape, stride, blank);
 }
 
-/* Returns how many places the axes need, or 0 if too many. Lasting ones serve every part. */
-static size_t plan_axes(Grouper *grouper, const Evaluator *evaluator, bool lasting) {
-    const GroupKeys *keys = grouper->keys;
+/* Returns how many places the axes need, or 0 if too many. With `whole`, integers get room for
+ * their values in every part. */
+static size_t plan_axes(const GroupKeys *keys, const Evaluator *evaluator, bool whole, Axis *axes) {
     size_t places = 1;
     for (int i = 0; i < keys->shape.count; i++) {
         const Node *node = &evaluator->program->nodes[keys->nodes[i]];
-        Bounds bounds = lasting ? keys->bounds[i] : evaluator->slots[keys->nodes[i]].bounds;
-        Axis *axis = &grouper->axes[i];
-        axis->dictionary = !lasting && node->op == OP_COLUMN ? part_dictionary(evaluator->part, node->field) : NULL;
-        if (axis->dictionary) bounds.span = axis->dictionary->entry->stored;
-        else if (keys->shape.forms[i] != FORM_NARROW || span_width(bounds.span) >= keys->most_places) return 0;
-        axis->least = bounds.span.least;
-        axis->values = span_width(bounds.span) + 1;
-        axis->places = axis->values + bounds.nullable;
-        if ((places *= axis->places) > keys->most_places) return 0;
+        Span span = whole ? keys->bounds[i].span : evaluator->slots[keys->nodes[i]].bounds.span;
+        const Column *dictionary = node->op == OP_COLUMN ? part_dictionary(evaluator->part, node->field) : NULL;
+        if (dictionary) span = dictionary->entry->stored;
+        else if (keys->shape.forms[i] != FORM_NARROW || span_width(span) >= keys->most_places) return 0;
+        axes[i] = (Axis){dictionary, span.least, span_width(span) + 1, span_width(span) + 1 + keys->bounds[i].nullable};
+        if ((places *= axes[i].places) > keys->most_places) return 0;
     }
     return places;
 }
 
-void grouper_bind(Grouper *grouper, const Evaluator *evaluator) {
-    if (grouper->places_are_lasting) return;
+static bool same_axis(const Axis *a, const Axis *b) {
+    if (a->least != b->least || a->places != b->places || !a->dictionary != !b->dictionary) return false;
+    return !a->dictionary || same_dictionary(a->dictionary, b->dictionary);
+}
+
+static void forget_places(Grouper *grouper) {
     const uint32_t *used = (const uint32_t *)grouper->used_places.bytes;
     for (size_t i = 0; i < grouper->used_places.size / 4; i++) grouper->places[used[i]] = 0;
     grouper->used_places.size = 0;
-    size_t places = plan_axes(grouper, evaluator, true);
-    grouper->places_are_lasting = places;
-    if (!places) places = plan_axes(grouper, evaluator, false);
-    grouper->by_place = places;
+}
+
+void grouper_bind(Grouper *grouper, const Evaluator *evaluator) {
+    const GroupKeys *keys = grouper->keys;
+    Axis *axes = grouper->next_axes;
+    size_t places = plan_axes(keys, evaluator, true, axes);
+    if (!places) places = plan_axes(keys, evaluator, false, axes);
+    if (!(grouper->by_place = places)) return;
+    bool same = true;
+    for (int i = 0; i < keys->shape.count; i++) same = same && same_axis(&grouper->axes[i], &axes[i]);
+    grouper->next_axes = grouper->axes;
+    grouper->axes = axes;
+    if (!same) forget_places(grouper);
     if (places <= grouper->place_count) return;
     heap_free(grouper->places);
-    grouper->places = NULL;
     grouper->places = NEW(grouper->used_places.heap, uint32_t, grouper->place_count = places);
 }
 
 static const Vector *axis_values(Grouper *grouper, Evaluator *evaluator, int key) {
     Axis *axis = &grouper->axes[key];
     int node = grouper->keys->nodes[key];
-    if (!axis->codes) axis->codes = vector_new(evaluator->heap), axis->missed = vector_new(evaluator->heap);
-    if (!axis->dictionary) return vector_as(evaluate(evaluator, node), FORM_NARROW, evaluator->rows.count, axis->codes);
-    column_load_codes(axis->dictionary, &evaluator->rows, &evaluator->accesses[evaluator->program->nodes[node].field], axis->codes);
-    return axis->codes;
+    if (!grouper->spares[key]) grouper->spares[key] = vector_new(evaluator->heap);
+    Vector *spare = grouper->spares[key];
+    if (!axis->dictionary) return vector_as(evaluate(evaluator, node), FORM_NARROW, evaluator->rows.count, spare);
+    column_load_codes(axis->dictionary, &evaluator->rows, &evaluator->accesses[evaluator->program->nodes[node].field], spare);
+    return spare;
 }
 
 static void add_axis(const Axis *axis, const Vector *values, bool first, size_t count, uint32_t *restrict places) {
@@ -75,9 +85,8 @@ static void add_axis(const Axis *axis, const Vector *values, bool first, size_t 
         for (size_t i = 0; i < count; i++) places[i] = places[i] * size + ((uint32_t)values->narrow[i] - least);
 }
 
-/* The key's values for the rows that missed. */
-static const Vector *missed_values(const Axis *axis, const Vector *values, const uint32_t *missed, size_t count) {
-    Vector *out = axis->missed;
+/* The key's values for the rows that missed. `out` may be `values`. */
+static const Vector *missed_values(const Axis *axis, const Vector *values, const uint32_t *missed, size_t count, Vector *out) {
     if (axis->dictionary) {
         uint32_t entries[VECTOR_ROWS];
         for (size_t i = 0; i < count; i++) entries[i] = values->narrow[missed[i]];
@@ -101,9 +110,9 @@ static void fill_places(Grouper *grouper, const uint32_t *places, size_t count, 
         misses += !place;
     }
     for (int key = 0; key < grouper->keys->shape.count; key++)
-        grouper->vectors[key] = missed_values(&grouper->axes[key], grouper->vectors[key], missed, misses);
+        grouper->vectors[key] = missed_values(&grouper->axes[key], grouper->vectors[key], missed, misses, grouper->spares[key]);
     keyset_insert(&grouper->set, grouper->vectors, NULL, misses, found);
-    uint32_t *used = grouper->places_are_lasting ? missed : buffer_extend(&grouper->used_places, misses * 4);
+    uint32_t *used = buffer_extend(&grouper->used_places, misses * 4);
     for (size_t i = 0; i < misses; i++) known[used[i] = places[missed[i]]] = found[i] + 1;
     for (size_t i = 0; i < count; i++) ids[i] = known[places[i]] - 1;
 }
@@ -120,6 +129,8 @@ void grouper_assign(Grouper *grouper, Evaluator *evaluator, uint32_t *restrict i
     for (int key = 0; key < keys->shape.count; key++)
         add_axis(&grouper->axes[key], grouper->vectors[key] = axis_values(grouper, evaluator, key), !key, count, places);
     const uint32_t *known = grouper->places;
+    if (grouper->used_places.size * 8 > CACHED_BYTES)
+        for (size_t i = 0; i < count; i++) __builtin_prefetch(&known[places[i]], 0, 2);
     _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++) ids[i] = known[places[i]] - 1;
     for (size_t i = 0; i < count; i++) highest = MAX(highest, ids[i]);
     if (highest == NO_KEY) fill_places(grouper, places, count, ids);

@@ -2,7 +2,8 @@
  *
  * Groups live in a hash table of their keys' values. Where the keys have few possible values in a
  * part (dictionary codes, or integers in a small range), an array indexed by them remembers the
- * groups, so that the table is consulted once for each group rather than for each row. */
+ * groups, so that the table is consulted once for each group rather than for each row. It
+ * carries over to the next part if the codes mean the same there. */
 #pragma once
 
 #include "columns/keyset.h"
@@ -23,15 +24,15 @@ typedef struct {
     int64_t least;
     uint32_t values; /* the one after them is null */
     uint32_t places;
-    Vector *codes, *missed;
 } Axis;
 
 typedef struct {
     const GroupKeys *keys;
     KeySet set;
     const Vector **vectors;
-    Axis *axes;
-    bool by_place, places_are_lasting;
+    Vector **spares;
+    Axis *axes, *next_axes;
+    bool by_place;
     uint32_t *places; /* each group's id plus one */
     size_t place_count;
     Buffer used_places;

@@ -40,7 +40,18 @@ void groups_bind(Groups *groups, int index) {
 }
 
 static Targets targets_of(const Groups *groups, GroupWorker *worker, const uint32_t *ids, size_t count) {
-    return (Targets){keyset_row(&worker->groupers->set, 0), groups->grouping->key_count ? ids : NULL, count, &worker->texts};
+    const KeySet *set = &worker->groupers->set;
+    Targets targets = {keyset_row(set, 0), NULL, count, &worker->texts};
+    if (!groups->grouping->key_count) return targets;
+    /* Rows that are stored in the order of their groups mostly fill a batch with one. */
+    uint32_t differences = ids[0] ^ ids[count - 1];
+    if (!differences)
+        for (size_t i = 0; i < count; i++) differences |= ids[i] ^ ids[0];
+    if (differences) targets.ids = ids;
+    else targets.groups = keyset_row(set, ids[0]);
+    if (differences && set->rows.size > CACHED_BYTES)
+        for (size_t i = 0; i < count; i++) __builtin_prefetch(keyset_row(set, ids[i] + 1) - 1, 1, 2);
+    return targets;
 }
 
 void groups_add(Groups *groups, int index, const Rows *rows) {
@@ -56,8 +67,9 @@ void groups_add(Groups *groups, int index, const Rows *rows) {
 void groups_add_count(Groups *groups, int index, size_t rows) { *keyset_row(&groups->workers[index].groupers->set, 0) += rows; }
 
 bool groups_add_summary(Groups *groups, int index, const Part *part) {
+    if (groups->grouping->key_count) return false;
     Targets targets = targets_of(groups, &groups->workers[index], NULL, 0);
-    return !groups->grouping->key_count && states_update_from_summary(&groups->states, &groups->grouping->program, part, &targets);
+    return states_update_from_summary(&groups->states, &groups->grouping->program, part, &targets);
 }
 
 /* One worker's table of keys, as a step of the merge sees it. */

@@ -7,6 +7,8 @@
 /* Where gathering and decoding cost about the same, for callers without a cost model. */
 static const double DEFAULT_GATHER_BELOW = 0.15;
 
+enum { FULL_ENOUGH_FOR_HOLES = VECTOR_ROWS * 2 / 3 };
+
 void worker_start_filter(const Pass *pass, Worker *worker) {
     worker->accesses = NEW(worker->heap, Access, pass->source->field_count);
     for (int field = 0; field < pass->source->field_count; field++)
@@ -48,6 +50,21 @@ static void deliver_waiting(Pass *pass, Worker *worker, size_t enough) {
     if (at) memmove(worker->waiting, worker->waiting + at, (worker->waiting_count -= at) * 4);
 }
 
+/* Groups take rows in any order, so a vector that lacks a few need not be packed together. */
+static void deliver_with_holes(Pass *pass, Worker *worker, Rows whole, const uint64_t *mask, size_t passed) {
+    uint32_t index[VECTOR_ROWS], holes[VECTOR_ROWS + SLACK], fillers[VECTOR_ROWS + SLACK];
+    uint64_t front[VECTOR_WORDS] = {0}, back[VECTOR_WORDS];
+    set_bits(front, 0, passed);
+    simd->mask_clear(memcpy(back, mask, sizeof back), front, VECTOR_WORDS);
+    simd->mask_clear(front, mask, VECTOR_WORDS);
+    size_t count = simd->mask_count(front, VECTOR_WORDS), skipped = passed / 64;
+    simd->mask_rows(front, VECTOR_WORDS, count, 0, holes);
+    simd->mask_rows(back + skipped, VECTOR_WORDS - skipped, count, whole.start + skipped * 64, fillers);
+    for (uint32_t i = 0; i < VECTOR_ROWS; i++) index[i] = whole.start + i;
+    for (size_t i = 0; i < count; i++) index[holes[i]] = fillers[i];
+    deliver(pass, worker, (Rows){index, whole.start, passed, holes, count});
+}
+
 static void deliver_page(Pass *pass, Worker *worker, size_t page, const uint64_t *mask, size_t count) {
     size_t first = page * PAGE_ROWS, rows = rows_in_page(worker->part, page);
     if (count * 4 < rows) {
@@ -60,6 +77,10 @@ static void deliver_page(Pass *pass, Worker *worker, size_t page, const uint64_t
     for (size_t at = 0; at < rows; at += VECTOR_ROWS) {
         Rows whole = rows_from(NULL, first + at, first + rows);
         size_t passed = count == rows ? whole.count : simd->mask_count(mask + at / 64, VECTOR_WORDS);
+        if (pass->sink == SINK_GROUPS && passed < whole.count && passed >= FULL_ENOUGH_FOR_HOLES) {
+            deliver_with_holes(pass, worker, whole, mask + at / 64, passed);
+            continue;
+        }
         if (passed == whole.count || worker->waiting_count + passed > VECTOR_ROWS) deliver_waiting(pass, worker, 1);
         if (passed == whole.count) {
             deliver(pass, worker, whole);

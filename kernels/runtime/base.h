@@ -29,6 +29,8 @@ enum {
     SEGMENT_ROWS = 16 * MORSEL_ROWS,
     /* Kernels may read and write this far past the end of a heap block, or read past a page. */
     SLACK = 64,
+    /* Tables larger than this are taken to miss the cache, and are prefetched from. */
+    CACHED_BYTES = 512 << 10,
 };
 
 typedef struct {

@@ -10,8 +10,6 @@
 enum {
     HEADER = 64,
     HUGE_PAGE = 2 << 20,
-    /* Fresh pages cost more than most queries' work on them, so freed mappings are kept. */
-    KEPT_BYTES = 64 << 20,
     SIZE_CLASSES = 4 * 64,
 };
 
@@ -29,7 +27,7 @@ typedef struct Block {
 
 static pthread_mutex_t kept_lock = PTHREAD_MUTEX_INITIALIZER;
 static Block *kept[SIZE_CLASSES];
-static size_t kept_bytes;
+static size_t kept_bytes, most_kept_bytes = 64 << 20;
 
 static void lock_kept(void) { pthread_mutex_lock(&kept_lock); }
 static void unlock_kept(void) { pthread_mutex_unlock(&kept_lock); }
@@ -68,7 +66,7 @@ static Block *map_block(size_t size) {
 static void unmap_block(Block *block) {
     size_t size = block->size;
     lock_kept();
-    bool keep = kept_bytes + size <= KEPT_BYTES;
+    bool keep = kept_bytes + size <= most_kept_bytes;
     if (keep) {
         block->next = kept[size_class(size)];
         kept[size_class(size)] = block;
@@ -76,6 +74,19 @@ static void unmap_block(Block *block) {
     }
     unlock_kept();
     if (!keep) munmap(block, size);
+}
+
+void heap_keep_at_most(size_t bytes) {
+    lock_kept();
+    most_kept_bytes = bytes;
+    for (size_t sizes = SIZE_CLASSES; sizes--;)
+        while (kept_bytes > bytes && kept[sizes]) {
+            Block *block = kept[sizes];
+            kept[sizes] = block->next;
+            kept_bytes -= block->size;
+            munmap(block, block->size);
+        }
+    unlock_kept();
 }
 
 static void attach(Heap *heap, Block *block, Budget *budget) {

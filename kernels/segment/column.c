@@ -10,7 +10,7 @@ INLINE void load_pages(const Column *column, const Rows *rows, Access *access, L
     flagged->flagged = false;
     for (size_t at = 0; at < rows->count;) {
         Rows piece = *rows;
-        if (rows->index) piece = (Rows){rows->index + at, 0, rows_within(rows->index + at, rows->count - at, PAGE_ROWS)};
+        if (rows->index && !rows->holes) piece = (Rows){rows->index + at, 0, rows_within(rows->index + at, rows->count - at, PAGE_ROWS)};
         Page page;
         column_page(column, row_at(&piece, 0) / PAGE_ROWS, &page);
         if (load == LOAD_NARROW) page_load(&page, &piece, access, (int64_t *)out + at);
@@ -121,6 +121,11 @@ void column_load_entries(const Column *column, const Rows *entries, Vector *out)
         stored[i] = row_at(entries, i) - out->flags[i];
     }
     decode_stored(column, stored, entries->count, out);
+}
+
+bool same_dictionary(const Column *a, const Column *b) {
+    const PageEntry *first = &column_pages(a)[a->segment->row_pages], *second = &column_pages(b)[b->segment->row_pages];
+    return first->size == second->size && first->checksum == second->checksum && !memcmp(column_lookup_table(a), column_lookup_table(b), first->size);
 }
 
 Value column_stored_value(const Column *column, int128 stored) {

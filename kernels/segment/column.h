@@ -18,6 +18,8 @@ void column_append_decoded(const Column *column, const Rows *rows, Access *acces
 /* Dictionary entries. The one after the last is null. */
 void column_load_entries(const Column *column, const Rows *entries, Vector *out);
 
+bool same_dictionary(const Column *a, const Column *b);
+
 /* The value of a stored integer. */
 Value column_stored_value(const Column *column, int128 stored);
 

@@ -191,15 +191,17 @@ void fsst_decode(const SymbolTable *table, const Text *texts, size_t count, Buff
     uint32_t places[BULK_CODES + 2];
     for (size_t from = 0, to; from < count; from = to) {
         size_t codes = texts[from].size;
-        for (to = from + 1; to < count && codes + texts[to].size <= BULK_CODES; to++) codes += texts[to].size;
+        uintptr_t gaps = 0;
+        for (to = from + 1; to < count && codes + texts[to].size <= BULK_CODES; codes += texts[to++].size)
+            gaps |= (uintptr_t)texts[to].bytes - (uintptr_t)texts[from].bytes - codes;
         uint8_t *bytes = buffer_reserve(out, codes * FSST_SYMBOL_BYTES);
         if (to == from + 1) {
             ends[from] = out->size += decode_codes(table, texts[from].bytes, codes, bytes, 0, NULL);
             continue;
         }
-        simd->copy_texts(texts + from, to - from, joined, 0, ends + from);
-        size_t size = decode_codes(table, joined, codes, bytes, 0, places);
-        for (size_t i = from; i < to; i++) ends[i] = out->size + places[ends[i]];
+        if (gaps) simd->copy_texts(texts + from, to - from, joined, 0, ends + from);
+        size_t size = decode_codes(table, gaps ? joined : texts[from].bytes, codes, bytes, 0, places);
+        for (size_t i = from, end = 0, before = out->size; i < to; i++) ends[i] = before + places[end += texts[i].size];
         out->size += size;
     }
 }

@@ -134,8 +134,9 @@ static void load_codes(const Page *page, const Rows *rows, Access *access, int64
         else for (size_t i = 0, start = rows->start % PAGE_ROWS; i < count; i++) out[i] = (uint64_t)base + start + i;
     } else if (gathers(rows, access)) {
         gather_rows(page, index, count, base, out);
-    } else if (!index) {
+    } else if (!index || rows->holes) {
         unpack_vector(page, rows->start % PAGE_ROWS / VECTOR_ROWS, base, out);
+        for (size_t i = 0; i < rows->hole_count; i++) out[rows->holes[i]] = out[index[rows->holes[i]] % VECTOR_ROWS];
     } else {
         int64_t whole[VECTOR_ROWS];
         for (size_t from = 0, to; from < count; from = to) {

@@ -35,11 +35,17 @@ INLINE void vec_store(void *at, vec a, int bits) { vst1q_u8(at, a); }
 INLINE vec vec_load_blocks(const uint8_t *at, size_t stride, int bits) { return vld1q_u8(at); }
 INLINE void vec_store_blocks(uint8_t *at, size_t stride, vec a, int bits) { vst1q_u8(at, a); }
 
-INLINE vec vec_load_widened(const void *at, int bits) {
-    if (bits == 64) return vld1q_u8(at);
-    /* An index of 255 selects zero. */
-    uint64_t first = 0x03020100 | ~low_bits(bits), second = first + (0x01010101 & low_bits(bits)) * (bits / 8);
-    return vqtbl1q_u8(vld1q_u8(at), vcombine_u8(vcreate_u8(first), vcreate_u8(second)));
+INLINE void widen_register(int64_t *out, const uint8_t *at, vec offset, int bits) {
+    vec lanes = vld1q_u8(at);
+    if (bits == 64) vst1q_u64((uint64_t *)out, vaddq_u64(U64(lanes), U64(offset)));
+    _Pragma("GCC unroll 4") for (int four = 0; four < 32 / bits; four++) {
+        /* A table lookup spreads four lanes to 32 bits each; an index of 255 selects zero. */
+        uint32x4_t first_bytes = vmulq_n_u32((uint32x4_t){4 * four, 4 * four + 1, 4 * four + 2, 4 * four + 3}, bits / 8 * 0x0101);
+        uint32x4_t indices = vorrq_u32(vaddq_u32(first_bytes, vdupq_n_u32(0x0100)), vdupq_n_u32(~low_bits(bits)));
+        uint32x4_t spread = U32(bits == 32 ? lanes : vqtbl1q_u8(lanes, vreinterpretq_u8_u32(indices)));
+        vst1q_u64((uint64_t *)out + 4 * four, vaddw_u32(U64(offset), vget_low_u32(spread)));
+        vst1q_u64((uint64_t *)out + 4 * four + 2, vaddw_high_u32(U64(offset), spread));
+    }
 }
 
 INLINE void vec_store_truncated(void *at, vec a, int bits) {
@@ -53,8 +59,10 @@ INLINE void vec_store_truncated(void *at, vec a, int bits) {
 
 INLINE vec vec_and(vec a, vec b) { return vandq_u8(a, b); }
 INLINE vec vec_or(vec a, vec b) { return vorrq_u8(a, b); }
+INLINE vec vec_xor(vec a, vec b) { return veorq_u8(a, b); }
 INLINE vec vec_clear(vec a, vec b) { return vbicq_u8(a, b); }
 INLINE vec vec_select(vec test, vec a, vec b) { return vbslq_u8(test, a, b); }
+INLINE vec vec_blend(vec from_a, vec a, vec b) { return vbslq_u8(from_a, a, b); }
 INLINE bool vec_any(vec a) { return vgetq_lane_u64(U64(vpmaxq_u8(a, a)), 0) != 0; }
 
 INLINE vec vec_add(vec a, vec b) { return vreinterpretq_u8_u64(vaddq_u64(U64(a), U64(b))); }
@@ -82,12 +90,8 @@ INLINE vec vec_less(vec a, vec b) {
     return vreinterpretq_u8_u64(vcltq_s64(vreinterpretq_s64_u8(a), vreinterpretq_s64_u8(b)));
 }
 
-INLINE vec vec_push_bit(vec a, vec test, int bits) {
-    if (bits == 8) return vsliq_n_u8(test, a, 1);
-    if (bits == 16) return vreinterpretq_u8_u16(vsliq_n_u16(U16(test), U16(a), 1));
-    if (bits == 32) return vreinterpretq_u8_u32(vsliq_n_u32(U32(test), U32(a), 1));
-    return vreinterpretq_u8_u64(vsliq_n_u64(U64(test), U64(a), 1));
-}
+INLINE vec vec_mark(vec a, vec bit, vec test) { return vbslq_u8(bit, test, a); }
+INLINE vec vec_mark_if_any(vec a, vec bit, vec b, vec among, int bits) { return vec_mark(a, bit, BY_LANES(vtstq, b, among)); }
 
 enum { BYTE_MASK_BITS = 4 };
 

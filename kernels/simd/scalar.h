@@ -26,14 +26,18 @@ INLINE void vec_store(void *at, vec value, int bits) { memcpy(at, &value, bits /
 INLINE vec vec_load_blocks(const uint8_t *at, size_t stride, int bits) { return vec_load(at, bits); }
 INLINE void vec_store_blocks(uint8_t *at, size_t stride, vec a, int bits) { vec_store(at, a, bits); }
 
-/* Fills 64-bit lanes from unsigned values of `bits` each, and the reverse. */
-INLINE vec vec_load_widened(const void *at, int bits) { return vec_load(at, bits); }
+/* Writes `offset` + each unsigned lane of the register at `at`, in 64 bits. */
+INLINE void widen_register(int64_t *out, const uint8_t *at, vec offset, int bits) { *out = vec_load(at, bits) + offset; }
+/* Stores the low `bits` of each 64-bit lane. */
 INLINE void vec_store_truncated(void *at, vec value, int bits) { vec_store(at, value, bits); }
 
 INLINE vec vec_and(vec a, vec b) { return a & b; }
 INLINE vec vec_or(vec a, vec b) { return a | b; }
+INLINE vec vec_xor(vec a, vec b) { return a ^ b; }
 INLINE vec vec_clear(vec a, vec b) { return a & ~b; }
 INLINE vec vec_select(vec test, vec a, vec b) { return test ? a : b; }
+/* Like `vec_select`, but bit by bit. */
+INLINE vec vec_blend(vec from_a, vec a, vec b) { return b ^ ((a ^ b) & from_a); }
 INLINE bool vec_any(vec a) { return a != 0; }
 
 INLINE vec vec_add(vec a, vec b) { return a + b; }
@@ -50,8 +54,9 @@ INLINE vec vec_at_most(vec a, vec b, int bits) { return -(vec)(a <= b); }
 INLINE vec vec_equal(vec a, vec b, int bits) { return -(vec)(a == b); }
 INLINE vec vec_less(vec a, vec b) { return -(vec)((int64_t)a < (int64_t)b); }
 
-/* Shifts each lane left, and brings in the outcome of a test. */
-INLINE vec vec_push_bit(vec a, vec test, int bits) { return a + a - test; }
+/* Set `bit`, which is clear in `a`, in the lanes that pass a test or that have any of `among`. */
+INLINE vec vec_mark(vec a, vec bit, vec test) { return a | (bit & test); }
+INLINE vec vec_mark_if_any(vec a, vec bit, vec b, vec among, int bits) { return a | (bit & -(vec)((b & among) != 0)); }
 
 /* The outcomes of a test on bytes, as one set bit in every BYTE_MASK_BITS. */
 enum { BYTE_MASK_BITS = 1 };

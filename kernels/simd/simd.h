@@ -23,15 +23,27 @@ enum { STRIPE_BYTES = 128 };
 
 INLINE int lane_bits(unsigned width) { return width <= 8 ? 8 : width <= 16 ? 16 : width <= 32 ? 32 : 64; }
 
-/* The code of one row of a packed page, from at most two words. */
-INLINE uint64_t packed_code(const uint8_t *packed, unsigned width, uint32_t row, int bits) {
-    unsigned start = row % bits * width, shift = start % bits;
-    const uint8_t *lane = packed + row / VECTOR_ROWS * (STRIPE_BYTES * width) + row % VECTOR_ROWS / bits * (bits / 8);
+/* Where a row's code lies in a packed page: the bytes at which its one or two words start. */
+typedef struct {
+    uint32_t low, high, shift;
+} CodePlace;
+
+INLINE CodePlace code_place(unsigned width, uint32_t row, int bits) {
+    uint32_t start = row % bits * width;
+    uint32_t lane = row / VECTOR_ROWS * (STRIPE_BYTES * width) + row % VECTOR_ROWS / bits * (bits / 8);
+    return (CodePlace){lane + start / bits * STRIPE_BYTES, lane + (start + width - 1) / bits * STRIPE_BYTES, start % bits};
+}
+
+INLINE uint64_t code_in_place(const uint8_t *packed, CodePlace place, unsigned width, int bits) {
     uint64_t low = 0, high = 0;
-    memcpy(&low, lane + start / bits * STRIPE_BYTES, bits / 8);
-    memcpy(&high, lane + (start + width - 1) / bits * STRIPE_BYTES, bits / 8);
-    if (bits == 64) return (low >> shift | high << 1 << (63 - shift)) & low_bits(width);
-    return (low | high << bits % 64) >> shift & low_bits(width);
+    memcpy(&low, packed + place.low, bits / 8);
+    memcpy(&high, packed + place.high, bits / 8);
+    if (bits == 64) return (low >> place.shift | high << 1 << (63 - place.shift)) & low_bits(width);
+    return (low | high << bits % 64) >> place.shift & low_bits(width);
+}
+
+INLINE uint64_t packed_code(const uint8_t *packed, unsigned width, uint32_t row, int bits) {
+    return code_in_place(packed, code_place(width, row, bits), width, bits);
 }
 
 /* Masks have whole vectors of bits. Arrays have SLACK after their `count` values. */

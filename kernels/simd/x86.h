@@ -21,10 +21,15 @@ INLINE vec vec_splat(uint64_t value, int bits) {
 INLINE vec vec_load(const void *at, int bits) { return SI(loadu)(at); }
 INLINE void vec_store(void *at, vec a, int bits) { SI(storeu)(at, a); }
 
-INLINE vec vec_load_widened(const void *at, int bits) {
+INLINE vec load_widened(const void *at, int bits) {
     if (bits == 8) return MM(cvtepu8_epi64)(_mm_loadu_si128(at));
     if (bits == 16) return MM(cvtepu16_epi64)(_mm_loadu_si128(at));
     return bits == 32 ? MM(cvtepu32_epi64)(_mm_loadu_si128(at)) : vec_load(at, 64);
+}
+
+INLINE void widen_register(int64_t *out, const uint8_t *at, vec offset, int bits) {
+    _Pragma("GCC unroll 8") for (int i = 0; i < 64 / bits; i++)
+        SI(storeu)((vec *)out + i, MM(add_epi64)(load_widened(at + i * sizeof(vec) * bits / 64, bits), offset));
 }
 
 /* Moves the low `bits` of each block's two lanes to the front of the block. */
@@ -34,8 +39,10 @@ INLINE vec truncate_blocks(vec a, int bits) {
 
 INLINE vec vec_and(vec a, vec b) { return SI(and)(a, b); }
 INLINE vec vec_or(vec a, vec b) { return SI(or)(a, b); }
+INLINE vec vec_xor(vec a, vec b) { return SI(xor)(a, b); }
 INLINE vec vec_clear(vec a, vec b) { return SI(andnot)(b, a); }
 INLINE vec vec_select(vec test, vec a, vec b) { return MM(blendv_epi8)(b, a, test); }
+INLINE vec vec_blend(vec from_a, vec a, vec b) { return vec_or(vec_and(a, from_a), vec_clear(b, from_a)); }
 INLINE bool vec_any(vec a) { return !SI(testz)(a, a); }
 
 INLINE vec vec_add(vec a, vec b) { return MM(add_epi64)(a, b); }
@@ -65,10 +72,14 @@ INLINE vec vec_at_most(vec a, vec b, int bits) {
     if (bits == 16) return vec_equal(MM(min_epu16)(a, b), a, 16);
     if (bits == 32) return vec_equal(MM(min_epu32)(a, b), a, 32);
     vec sign = vec_splat(1ull << 63, 64);
-    return SI(xor)(vec_less(SI(xor)(b, sign), SI(xor)(a, sign)), vec_splat(~0ull, 64));
+    return vec_xor(vec_less(vec_xor(b, sign), vec_xor(a, sign)), vec_splat(~0ull, 64));
 }
 
-INLINE vec vec_push_bit(vec a, vec test, int bits) { return vec_subtract(BY_LANES(add, a, a), test, bits); }
+INLINE vec vec_mark(vec a, vec bit, vec test) { return vec_or(a, vec_and(bit, test)); }
+
+INLINE vec vec_mark_if_any(vec a, vec bit, vec b, vec among, int bits) {
+    return vec_or(a, vec_clear(bit, vec_equal(vec_and(b, among), SI(setzero)(), bits)));
+}
 
 enum { BYTE_MASK_BITS = 1 };
 INLINE uint64_t vec_byte_mask(vec test) { return (uint32_t)MM(movemask_epi8)(test); }

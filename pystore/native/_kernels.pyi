@@ -40,6 +40,9 @@ def float_rank(value: float) -> int:
 def checksum(data: Buffer) -> int:
     """CRC-32C."""
 
+def limit_kept_memory(size: int) -> None:
+    """Bounds the freed memory that the process keeps for reuse, 64 MiB at first."""
+
 def map_file(descriptor: int, size: int) -> Buffer:
     """A read-only mapping that outlives the descriptor and keeps none of its own."""
 

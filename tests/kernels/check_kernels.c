@@ -33,6 +33,7 @@ static void check_packing(const BackEnd *reference, unsigned width) {
         for (size_t k = 0; k < count; k++) {
             uint64_t a = codes[k + 4], b = k == 1 ? a : codes[k + 20];
             ranges[k] = (CodeRange){MIN(a, b), MAX(a, b) - MIN(a, b)};
+            if (k == 3) ranges[k] = (CodeRange){a & ~low_bits(width / 2), low_bits(width / 2)};
         }
         uint64_t before[2 * VECTOR_WORDS], mask[2 * VECTOR_WORDS];
         fill(before, 2 * VECTOR_WORDS, ~0ull);

@@ -32,11 +32,12 @@ echo "$native"
 digest=${native##* }
 
 # qemu 7.2 gathers wrongly when the indices are in ymm4.
-build x86 x86_64-linux-gnu-gcc -O3 -static -ffixed-xmm4
-expect "avx2 sse42 scalar $digest" qemu-x86_64 -cpu Haswell "$work/x86/check"
-expect "sse42 scalar $digest" qemu-x86_64 -cpu Nehalem "$work/x86/check"
-expect "scalar $digest" qemu-x86_64 -cpu qemu64 "$work/x86/check"
+build x86 x86_64-linux-gnu-gcc -O3 -ffixed-xmm4
+x86=(qemu-x86_64 -L /usr/x86_64-linux-gnu)
+expect "avx2 sse42 scalar $digest" "${x86[@]}" -cpu Haswell "$work/x86/check"
+expect "sse42 scalar $digest" "${x86[@]}" -cpu Nehalem "$work/x86/check"
+expect "scalar $digest" "${x86[@]}" -cpu qemu64 "$work/x86/check"
 
-build arm aarch64-linux-gnu-gcc -O3 -static
-expect "neon scalar $digest" qemu-aarch64 -cpu cortex-a53 "$work/arm/check"
+build arm aarch64-linux-gnu-gcc -O3
+expect "neon scalar $digest" qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu cortex-a53 "$work/arm/check"
 echo "$passed passed, 0 failed"

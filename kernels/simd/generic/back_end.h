@@ -19,6 +19,7 @@
 #include "simd/generic/copying.h"
 #include "simd/generic/masks.h"
 #include "simd/generic/packing.h"
+#include "simd/generic/predicates.h"
 #include "simd/generic/bytes.h"
 
 #define BACK_END(label)                                                                            \

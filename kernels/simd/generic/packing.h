@@ -1,8 +1,7 @@
-/* Bit packing, and predicates on packed codes.
- *
- * A lane of `bits` holds `bits` consecutive rows, so shifting their outcomes into the lane leaves
- * a mask in row order. The width is a run-time value: shifts by a register cost the same. */
+/* Bit packing. The width is a run-time value: shifts by a register cost the same. */
 #pragma once
+
+enum { PREFETCH_BYTES = 4096 };
 
 /* Rounds of a perfect shuffle. Each moves an element's position one bit to the left, circularly. */
 INLINE void shuffle(vec *block, int count, int rounds, int bits) {
@@ -25,6 +24,16 @@ INLINE int row_order_at(int stripe_at, int first_row, int index, int bits) {
 }
 
 INLINE size_t block_stride(int bits) { return (size_t)block_lanes(bits) * bits * (bits / 8); }
+
+/* A scan takes turns between columns, and reads a vector's stripes in no simple order, which the
+ * hardware does not foresee. A column's pages lie one after another, so this reaches the next. */
+INLINE void prefetch_ahead(const uint8_t *packed, unsigned width) {
+    const uint8_t *ahead = packed + MAX(STRIPE_BYTES * width, PREFETCH_BYTES);
+    for (unsigned i = 0; i < width; i++, ahead += STRIPE_BYTES) {
+        __builtin_prefetch(ahead, 0, 2);
+        __builtin_prefetch(ahead + 64, 0, 2);
+    }
+}
 
 INLINE void pack_lanes(const uint64_t *codes, unsigned width, uint8_t *packed, int bits) {
     const int rows = block_rows(bits);
@@ -55,6 +64,7 @@ INLINE void unpack_lanes(const uint8_t *packed, unsigned width, int64_t base, in
     const int rows = block_rows(bits);
     const vec code_bits = vec_splat(low_bits(width), bits), offset = vec_splat(base, 64);
     _Alignas(64) uint8_t values[VECTOR_ROWS * 8 + SLACK];
+    prefetch_ahead(packed, width);
     for (int first = 0; first < bits; first += rows)
         for (int at = 0; at < STRIPE_BYTES; at += vec_bytes(bits)) {
             vec block[8];
@@ -70,8 +80,8 @@ INLINE void unpack_lanes(const uint8_t *packed, unsigned width, int64_t base, in
             UNROLL for (int i = 0; i < rows; i++)
                 vec_store_blocks(values + row_order_at(at, first, i, bits), block_stride(bits), block[i], bits);
         }
-    UNROLL for (size_t i = 0; i < VECTOR_ROWS; i += WORD_LANES)
-        vec_store(out + i, vec_add(vec_load_widened(values + i * (bits / 8), bits), offset), 64);
+    _Pragma("GCC unroll 4") for (size_t at = 0; at < VECTOR_ROWS * (bits / 8); at += vec_bytes(bits))
+        widen_register(out + at / (bits / 8), values + at, offset, bits);
 }
 
 static void unpack(const uint8_t *packed, unsigned width, int64_t base, int64_t *out) {
@@ -80,62 +90,20 @@ static void unpack(const uint8_t *packed, unsigned width, int64_t base, int64_t 
 
 INLINE void unpack_rows_lanes(const uint8_t *packed, unsigned width, int64_t base, const uint32_t *rows,
                               size_t count, int64_t *out, int bits) {
-    for (size_t i = 0; i < count; i++) out[i] = (uint64_t)base + packed_code(packed, width, rows[i] % PAGE_ROWS, bits);
+    /* Every cache miss is started before any is waited for. */
+    uint32_t lows[VECTOR_ROWS], highs[VECTOR_ROWS], shifts[VECTOR_ROWS];
+    for (size_t i = 0; i < count; i++) {
+        CodePlace place = code_place(width, rows[i] % PAGE_ROWS, bits);
+        lows[i] = place.low, highs[i] = place.high, shifts[i] = place.shift;
+    }
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(packed + lows[i], 0, 2);
+        __builtin_prefetch(packed + highs[i], 0, 2);
+    }
+    for (size_t i = 0; i < count; i++) out[i] = (uint64_t)base + code_in_place(packed, (CodePlace){lows[i], highs[i], shifts[i]}, width, bits);
 }
 
 static void unpack_rows(const uint8_t *packed, unsigned width, int64_t base, const uint32_t *rows,
                         size_t count, int64_t *out) {
     FOR_LANES(lane_bits(width), unpack_rows_lanes, packed, width, base, rows, count, out)
-}
-
-/* Tests `count` registers of lanes. Each code is moved to the top of its lane, where the bits of
- * its neighbours below it cannot change a comparison, so they need no masking. */
-INLINE void match_range(const uint8_t *packed, unsigned width, CodeRange range, vec *matches, int count, int bits) {
-    const int size = vec_bytes(bits), spare = bits - width;
-    const vec least = vec_splat(range.least << spare, bits);
-    const vec span = vec_splat(range.span << spare | low_bits(spare), bits);
-    vec found[8];
-    UNROLL for (int i = 0; i < count; i++) found[i] = vec_splat(0, bits);
-    for (unsigned stop = bits * width; stop; stop -= width) {
-        const uint8_t *word = packed + (stop - 1) / bits * STRIPE_BYTES;
-        unsigned above = -stop % bits;
-        if (above <= (unsigned)spare) {
-            UNROLL for (int i = 0; i < count; i++) {
-                vec code = vec_shift_left(vec_load(word + i * size, bits), above, bits);
-                found[i] = vec_push_bit(found[i], vec_at_most(vec_subtract(code, least, bits), span, bits), bits);
-            }
-        } else {
-            UNROLL for (int i = 0; i < count; i++) {
-                vec high = vec_shift_left(vec_load(word + i * size, bits), above, bits);
-                vec low = vec_shift_right(vec_load(word - STRIPE_BYTES + i * size, bits), bits - above, bits);
-                vec code = vec_or(high, low);
-                found[i] = vec_push_bit(found[i], vec_at_most(vec_subtract(code, least, bits), span, bits), bits);
-            }
-        }
-    }
-    UNROLL for (int i = 0; i < count; i++) matches[i] = vec_or(matches[i], found[i]);
-}
-
-INLINE void keep_ranges_lanes(const uint8_t *packed, unsigned width, size_t vectors, const CodeRange *ranges,
-                              size_t range_count, uint64_t *mask, int bits) {
-    const int size = vec_bytes(bits), count = MIN(STRIPE_BYTES / size, 8);
-    for (size_t vector = 0; vector < vectors; vector++, packed += STRIPE_BYTES * width) {
-        for (int at = 0; at < STRIPE_BYTES; at += count * size) {
-            uint8_t *rows = (uint8_t *)(mask + vector * VECTOR_WORDS) + at;
-            vec wanted = vec_splat(0, bits), matches[8];
-            UNROLL for (int i = 0; i < count; i++) {
-                wanted = vec_or(wanted, vec_load(rows + i * size, bits));
-                matches[i] = vec_splat(0, bits);
-            }
-            if (!vec_any(wanted)) continue;
-            for (size_t i = 0; i < range_count; i++) match_range(packed + at, width, ranges[i], matches, count, bits);
-            UNROLL for (int i = 0; i < count; i++)
-                vec_store(rows + i * size, vec_and(vec_load(rows + i * size, bits), matches[i]), bits);
-        }
-    }
-}
-
-static void keep_ranges(const uint8_t *packed, unsigned width, size_t vectors, const CodeRange *ranges,
-                        size_t range_count, uint64_t *mask) {
-    FOR_LANES(lane_bits(width), keep_ranges_lanes, packed, width, vectors, ranges, range_count, mask)
 }
