@@ -4,7 +4,7 @@ import json
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -50,7 +50,7 @@ def _run(store: str, folder: Path, threads: int, text: str, modules: list[str]) 
 def first_query(setup: Setup) -> Iterator[Figures]:
     rows, random = setup.rows(USUAL_ROWS), Random(0)
     folders = {name: setup.loaded(name, orders(rows)) for name in setup.contenders(["duckdb"])}
-    queries = {
+    queries: dict[str, Callable[[], str]] = {
         "one row": lambda: f"SELECT * FROM orders WHERE id = {random.randrange(rows)}",
         "filtered sum": lambda: (
             f"SELECT count(*) AS n, sum(quantity) AS total FROM orders "

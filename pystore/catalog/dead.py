@@ -9,6 +9,7 @@ Rows: TypeAlias = NDArray[np.uint32]
 Mask: TypeAlias = NDArray[np.uint8]
 
 MAX_DELTAS = 128
+_SMALL_DELTA = 4096  # bytes; one that is larger, and outweighs the mask, goes into it at once
 
 
 class DeadRows(NamedTuple):
@@ -20,10 +21,10 @@ class DeadRows(NamedTuple):
 
     def plus(self, rows: Rows, segment_rows: int) -> "DeadRows":
         """`rows` must all be live."""
-        total = self.total + len(rows)
-        if len(self.deltas) < MAX_DELTAS:
-            return DeadRows(total, self.base, (*self.deltas, rows))
-        return DeadRows(total, self.mask(segment_rows), (rows,))
+        dead = DeadRows(self.total + len(rows), self.base, (*self.deltas, rows))
+        if len(dead.deltas) <= MAX_DELTAS and rows.nbytes <= max(segment_rows // 8, _SMALL_DELTA):
+            return dead
+        return DeadRows(dead.total, dead.mask(segment_rows))
 
     def mask(self, segment_rows: int) -> Mask:
         """One bit a row, as `View` takes it. It must not be changed."""

@@ -5,12 +5,13 @@ import sqlite3
 import struct
 import zlib
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyroaring import BitMap64
+from pyroaring import BitMap
 
 from pystore.catalog.dead import DeadRows, Rows
 from pystore.catalog.state import Delta, SegmentEntry, Stamp, TableState
@@ -49,34 +50,37 @@ def _checksum(values: Sequence[object]) -> int:
 
 
 def encode_delta(delta: Delta) -> bytes:
-    """Dead rows are one Roaring bitmap, whose upper 32 bits count the segments in the header."""
+    """Each segment's dead rows are a Roaring bitmap, whose size ends the header, or a list."""
     counts = [len(rows) for rows in delta.dead.values()]
     header = [delta.added, delta.retired, list(delta.dead), counts]
-    if not counts:
-        return _join(header, b"")
-    rows = np.concatenate(list(delta.dead.values()), dtype="<u4")
-    if len(rows) <= _MOST_LISTED_ROWS:
-        return _join(header, rows.tobytes())
-    addresses = np.repeat(np.arange(len(counts), dtype=np.uint64) << np.uint64(32), counts) | rows
-    bitmap = BitMap64(array("Q", addresses.tobytes()))
-    assert len(bitmap) == len(addresses), "a row dies twice"
-    return _join(header, bitmap.serialize())
+    if sum(counts) <= _MOST_LISTED_ROWS:
+        return _join(header, b"".join([_listed(rows) for rows in delta.dead.values()]))
+    bitmaps = []
+    for rows in delta.dead.values():
+        bitmap = BitMap(array("I", _listed(rows)))
+        assert len(bitmap) == len(rows), "a row dies twice"
+        bitmaps.append(bitmap.serialize())
+    return _join([*header, *map(len, bitmaps)], b"".join(bitmaps))
+
+
+def _listed(rows: Rows) -> bytes:
+    return rows.astype(np.uint32, copy=False).tobytes()
 
 
 def decode_delta(record: bytes) -> Delta:
-    (added, retired, segments, counts), payload = _split(record)
-    dead: dict[str, Rows] = {}
-    if counts:
-        if sum(counts) <= _MOST_LISTED_ROWS:
-            rows = np.frombuffer(payload, np.uint32)
-        else:
-            addresses = np.frombuffer(BitMap64.deserialize(payload).to_array(), np.uint64)
-            rows = addresses.astype(np.uint32)
-        start = 0
-        for segment, count in zip(segments, counts, strict=True):
-            dead[segment] = rows[start : start + count]
-            start += count
+    (added, retired, segments, counts, *sizes), payload = _split(record)
+    if sizes:
+        bitmaps = (BitMap.deserialize(payload[start:stop]) for start, stop in _spans(sizes))
+        parts = [np.frombuffer(bitmap.to_array(), np.uint32) for bitmap in bitmaps]
+    else:
+        listed = np.frombuffer(payload, np.uint32)
+        parts = [listed[start:stop] for start, stop in _spans(counts)]
+    dead = dict(zip(segments, parts, strict=True))
     return Delta([StoredSegment(*values) for values in added], retired, dead)
+
+
+def _spans(lengths: Iterable[int]) -> Iterable[tuple[int, int]]:
+    return pairwise(accumulate(lengths, initial=0))
 
 
 def encode_checkpoint(state: TableState) -> bytes:

@@ -94,7 +94,7 @@ class SegmentEntry:
     def stub(self) -> Stub:
         """Of an archived segment."""
         _ = self.segment
-        stub = self._opened and self._opened.stub
+        stub = None if self._opened is None else self._opened.stub
         assert stub is not None
         return stub
 
@@ -120,6 +120,8 @@ class SegmentEntry:
         entry = SegmentEntry(self.stored, self.added, dead, self._table_id, self._cache)
         behind, view = self._behind, self._view
         entry._opened = self._opened
+        if not dead.deltas:  # the mask is up to date, and is the quicker way to a view
+            return entry
         if view is not None:
             entry._behind = (view, (rows,))
         elif behind is not None and len(behind[1]) < MAX_DELTAS:

@@ -15,11 +15,12 @@ from pystore.segment.stored import SMALL_BYTES
 
 Job: TypeAlias = list[SegmentEntry]  # segments to be rewritten together
 
-# Each tier holds segments eight times as large as the one before, and is merged when it has eight.
-FAN_IN = 8
+# Each tier holds segments four times as large as the one before, and is merged when it has four.
+# Every segment adds to the cost of every commit, which is why there are not more.
+FAN_IN = 4
 # A merge has a fixed cost of about two commits, which the smallest segments share more widely.
 _LOWEST_TIER_FAN_IN = 16
-_LOWEST_TIER = 2  # up to 511 rows
+_LOWEST_TIER = 3  # up to 255 rows
 _SMALL_ROWS = 4096
 _SMALL_DECODED_SIZE = 2**20
 # Full segments that overlap cost each key lookup one search per run.
@@ -28,7 +29,7 @@ _RUN_FAN_IN = 6
 _DEAD_SHARE = 0.1
 _DEAD_ROWS_WORTH_A_MERGE = 4096
 # Past these, writers have outrun compaction.
-_MOST_GROWING = 6 * FAN_IN
+_MOST_GROWING = 32
 _MOST_DEAD_SHARE = 0.5
 _DEAD_ROWS_WORTH_A_WAIT = 2**18
 
@@ -146,7 +147,7 @@ def _crowded_tiers(entries: Job) -> list[Job]:
         return []
     tiers: dict[int, Job] = {}
     for entry in entries:
-        tier = (entry.live_rows.bit_length() - 1) // 3
+        tier = (entry.live_rows.bit_length() - 1) // 2
         tiers.setdefault(tier if tier > _LOWEST_TIER else _LOWEST_TIER, []).append(entry)
     return [
         job

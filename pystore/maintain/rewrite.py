@@ -15,7 +15,7 @@ from pystore.maintain.objects import upload
 from pystore.maintain.policy import Job
 from pystore.merge import Run, cut, merge_runs, overlap
 from pystore.native.program import Expr, Field, Kind, Op
-from pystore.query.tiered import SegmentStream, source_over
+from pystore.query.tiered import read_segment, source_over
 from pystore.segment import NewSegment, SegmentWriter
 
 # A row's address among the inputs of a job.
@@ -135,7 +135,7 @@ class Merger:
             )
             for run in overlap.sorted_runs(overlap.measure(self._state, self._job))
         ]
-        memory = self._settings.memory_limit // 4
+        memory = self._settings.memory_limit // 8
         merged = merge_runs(runs, self._key, memory, self._writer, self._threads)
         for table in cut(merged, self._settings.segment_size, native.SEGMENT_ROWS):
             self._write(result, table, None)
@@ -163,7 +163,7 @@ class Merger:
         self, segments: list[int], plan: native.Plan, cancelled: Callable[[], bool], size: int
     ) -> Iterator[pa.Table]:
         for segment in segments:
-            for piece in SegmentStream(self._source, segment, plan, None, size, self._threads):
+            for piece in read_segment(self._source, segment, plan, size, self._threads):
                 if cancelled():
                     raise CancelledError
                 yield piece

@@ -50,22 +50,25 @@ class Directory:
         """Writes a new file. A durable one is synced, and so is its name."""
         flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
         with self.attempting("write", name), self.system.open(self.path(name), flags) as file:
-            offset = 0
-            for piece in pieces:
-                offset = self.write_all(file, piece, offset)
+            self.write_all(file, pieces, 0)
             if durable:
                 self.system.sync(file)
         if durable:
             self.sync(os.path.dirname(name))
 
-    def write_all(self, file: FileIO, data: "Buffer", offset: int) -> int:
-        """Returns the offset after `data`."""
-        rest = memoryview(data).cast("B")
+    def write_all(self, file: FileIO, pieces: Iterable["Buffer"], offset: int) -> None:
+        views = [memoryview(piece) for piece in pieces]
+        rest = [view.cast("B") for view in views if view.nbytes]
         while rest:
             written = self.system.write(file, rest, offset)
-            rest = rest[written:]
             offset += written
-        return offset
+            done = 0
+            while done < len(rest) and written >= len(rest[done]):
+                written -= len(rest[done])
+                done += 1
+            del rest[:done]
+            if written:
+                rest[0] = rest[0][written:]
 
     def read_all(self, file: FileIO) -> bytes:
         pieces: list[bytes] = []
@@ -112,7 +115,7 @@ class Directory:
         """Keeps a number on a best-effort basis: it is not synced, and failing is no error."""
         flags = os.O_RDWR | os.O_CREAT
         with suppress(OSError), self.system.open(self.path(name), flags) as file:
-            self.system.write(file, _encode_note(number), 0)
+            self.system.write(file, [_encode_note(number)], 0)
 
     def read_note(self, name: str) -> int:
         """The number noted, or 0 if the note is missing or torn."""

@@ -96,7 +96,7 @@ class Lease:
                         self._directory.remove(names.lease_file(self._token))
 
     def _write(self, slot: int, value: int) -> None:
-        file, data, offset = self._file or self._open(), _SLOT.pack(value), slot * _SLOT.size
+        file, data, offset = self._file or self._open(), [_SLOT.pack(value)], slot * _SLOT.size
         if self._directory.system.write(file, data, offset) < _SLOT.size:
             self._directory.write_all(file, data, offset)
 
@@ -119,7 +119,7 @@ class Lease:
                 # Until it is locked, a survey may take the file for a dead one and remove it.
                 if system.try_lock(file) and system.exists(path):
                     for slot, value in {_PROCESS_SLOT: os.getpid(), **self._pins}.items():
-                        self._directory.write_all(file, _SLOT.pack(value), slot * _SLOT.size)
+                        self._directory.write_all(file, [_SLOT.pack(value)], slot * _SLOT.size)
                     return token, file
             except BaseException:
                 file.close()

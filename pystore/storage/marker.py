@@ -70,7 +70,7 @@ def _create(directory: Directory, create_catalog: Callable[[], None], timeout: f
                 directory.remove(leftover)
             create_catalog()
             with system.open(directory.path(name), os.O_RDWR) as file:
-                directory.write_all(file, _MARKER % LAYOUT_VERSION, 0)
+                directory.write_all(file, [_MARKER % LAYOUT_VERSION], 0)
                 system.sync(file)
             directory.sync("")
             system.rename(directory.path(name), directory.path(names.MARKER))

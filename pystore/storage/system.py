@@ -4,6 +4,7 @@ import fcntl
 import os
 import sqlite3
 import sys
+from collections.abc import Sequence
 from io import FileIO
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,8 @@ from pystore import native
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
+
+_MOST_PIECES = os.sysconf("SC_IOV_MAX")
 
 
 class System:
@@ -29,9 +32,12 @@ class System:
     def read(self, file: FileIO, size: int, offset: int) -> bytes:
         return os.pread(file.fileno(), size, offset)
 
-    def write(self, file: FileIO, data: "Buffer", offset: int) -> int:
-        """May write only the first part of `data`."""
-        return os.pwrite(file.fileno(), data, offset)
+    def write(self, file: FileIO, pieces: Sequence["Buffer"], offset: int) -> int:
+        """Returns how many bytes it wrote, which may be only the first few.
+
+        One large write lets the OS cache the file in large pages, which are faster to scan.
+        """
+        return os.pwritev(file.fileno(), pieces[:_MOST_PIECES], offset)
 
     def map(self, file: FileIO, size: int) -> "Buffer":
         return native.map_file(file.fileno(), size)

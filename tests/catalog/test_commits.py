@@ -35,7 +35,7 @@ def test_readers_agree_however_far_behind_they_are(db):
     with ps.open(db.path) as near, ps.open(db.path, read_only=True) as far:
         assert contents(far.table("t")) == model
         for number in range(1, 400):
-            ids = random.choice(5100, 5, replace=False).tolist()
+            ids = random.choice(5100, 5 if number % 70 else 1500, replace=False).tolist()
             table.write(rows(ids, number))
             model |= dict.fromkeys(ids, number)
             assert near.table("t").get(ids[0])["value"] == number

@@ -154,15 +154,15 @@ def test_small_commits_leave_few_segments(db):
         table.write(rows(range(number * 100, number * 100 + 100)))
         most = max(most, len(segment_ids(db)))
     settle(db)
-    assert most < 36
+    assert most < 28
     assert len(segment_ids(db)) < 24
     assert table.scan().count() == 70_000
 
 
 def test_processes_that_write_once_and_never_close_compact_too(db):
     unique_table(db)
-    for number in range(9):
-        batch = rows(range(number, 45_000, 9))
+    for number in range(5):
+        batch = rows(range(number, 45_000, 5))
         in_child(lambda batch=batch: ps.open(db.path).table("t").write(batch))
     assert len(segment_ids(db)) == 2
     assert len(contents(db.table("t"))) == 45_000

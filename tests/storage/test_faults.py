@@ -128,7 +128,7 @@ def test_a_commit_of_unknown_outcome_keeps_its_files_and_can_be_retried(tmp_path
 
 def test_reading_needs_no_free_space(tmp_path):
     class Full(System):
-        def write(self, file, data, offset):
+        def write(self, file, pieces, offset):
             raise OSError(28, "No space left on device")
 
     with ps.open(tmp_path) as db:

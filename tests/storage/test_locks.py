@@ -104,11 +104,17 @@ def test_a_child_keeps_the_pins_it_inherits_until_it_dies(directory):
 
 def test_short_writes_are_completed(tmp_path):
     class Stingy(System):
-        def write(self, file, data, offset):
-            return super().write(file, data[:3], offset)
+        def write(self, file, pieces, offset):
+            return super().write(file, [b"".join(pieces)[:3]], offset)
 
     Directory(str(tmp_path), Stingy()).create("file", [b"0123456789", b"", b"abcd"], durable=True)
     assert (tmp_path / "file").read_bytes() == b"0123456789abcd"
+
+
+def test_more_pieces_than_one_call_takes(directory, tmp_path):
+    pieces = [b"%d," % number for number in range(5000)]
+    directory.create("file", pieces, durable=False)
+    assert (tmp_path / "file").read_bytes() == b"".join(pieces)
 
 
 def test_a_torn_note_reads_as_nothing(directory, tmp_path):
