@@ -18,30 +18,38 @@ ALWAYS_EARLY, ALWAYS_LATE = 0.0, 2.0
 
 
 class Costs(NamedTuple):
+    """Copying a value into the result costs the same under both plans, so it is left out."""
+
     test: float  # for each row, one range test on the encoded values
     decode: float  # for each row of a vector that is decoded in bulk
     gather: float  # for each row fetched by itself, beyond picking it from a decoded vector
 
 
+# Measured on an Arm core with the NEON back end.
 ENCODINGS = {
-    "constant": Costs(0.01, 0.05, 0.05),
-    "sequence": Costs(0.01, 0.05, 0.05),
-    "bitpacked": Costs(0.08, 0.3, 1.5),
-    "runs": Costs(0.05, 0.3, 3.0),
-    "dictionary": Costs(0.06, 0.3, 1.5),
-    "alp": Costs(0.12, 0.6, 2.0),
-    "fsst": Costs(2.0, 12.0, 16.0),
-    "plain": Costs(0.4, 0.2, 0.5),
+    "constant": Costs(0.01, 0.0, 0.0),  # these two store nothing to decode
+    "sequence": Costs(0.01, 0.0, 0.0),
+    "bitpacked": Costs(0.12, 0.43, 2.3),
+    "runs": Costs(0.14, 0.54, 2.1),
+    "dictionary": Costs(0.12, 0.44, 2.3),
+    "alp": Costs(0.22, 0.53, 2.3),
+    "fsst": Costs(3.0, 0.5, 2.6),
+    "plain": Costs(0.55, 0.83, 2.2),
 }
-OPERATION = 0.6  # for each row, one operation of an expression
-TEXT_BYTE = 0.3  # for each byte that LIKE reads
-BITMAP_VALUE = 1500.0  # opening the bitmap of one value in one segment
-BITMAP_ROW = 1.0  # for each row that a bitmap names
-BLOOM_PROBE = 30.0  # for each value, in each page
-REMOTE_BYTE = 10.0  # fetched from the archive
+LOOKUP = 1.1  # for each row, a test with too many intervals to run on the encoded values
+OPERATION = 0.85  # for each row, one operation of an expression
+TEXT_BYTE = 0.28  # for each byte of text that is decoded and read
+BITMAP_VALUE = 740.0  # for each value, in each segment
+BITMAP_ROW = 1.2  # for each row that a bitmap names
+BITMAP_MASK = 0.03  # for each row that a bitmap covers
+BLOOM_PROBE = 80.0  # for each value, in each page
+REMOTE_BYTE = 10.0  # not measured: an object store at 100 MB/s
 
+_USUAL_CROSSOVER = ENCODINGS["bitpacked"].decode / ENCODINGS["bitpacked"].gather
+_BLOOM_FALSE_HITS = 1 / 200
+_BITMAP_ROWS = 1 << 16  # a bitmap is opened for this many rows at a time
 _UNKNOWN_SHARE = {Op.EQUAL: 0.05, Op.LIKE: 0.1, Op.NOT: 0.9}
-_MOST_INTERVALS_COSTED = 8  # more than this become one lookup per row
+_MOST_ENCODED_INTERVALS = 6
 
 
 class Estimate(NamedTuple):
@@ -109,13 +117,18 @@ def _plan_within(test: Within, statistics: Statistics, reached: float) -> Estima
     share = _share(test, column)
     if _is_searched(test, statistics):
         return Estimate(test, share, 0.0)
-    cost = ENCODINGS[column.encoding].test * min(len(test.intervals), _MOST_INTERVALS_COSTED)
-    cost += _remote_cost(column)
+    cost = _test_cost(len(test.intervals), column) + _remote_cost(column)
     if column.indexed_by is not None:
         through_index = _index_cost(test, column, share, cost, reached, statistics)
         if through_index < cost:
             return Estimate(test._replace(use_index=True), share, through_index)
     return Estimate(test, share, cost)
+
+
+def _test_cost(intervals: int, column: ColumnStatistics) -> float:
+    if intervals <= _MOST_ENCODED_INTERVALS:
+        return ENCODINGS[column.encoding].test * intervals
+    return LOOKUP + (0 if column.encoding == "dictionary" else TEXT_BYTE * column.text_bytes)
 
 
 def _share(test: Within, column: ColumnStatistics) -> float:
@@ -147,17 +160,14 @@ def _index_cost(
 ) -> float:
     """For each row that would otherwise be tested at the cost `scan`."""
     if column.indexed_by == "bitmap":
-        # A bitmap covers a whole segment, however little of it the key has left.
-        values = max(share * column.distinct, 1.0)
-        segment_rows = statistics.rows / len(statistics.segments)
-        covered = max(reached, 1 / len(statistics.segments))
-        return (
-            (values * BITMAP_VALUE / segment_rows + share * BITMAP_ROW) * covered / (reached + 1e-9)
-        )
+        values = max(share * column.distinct, 1.0) * len(statistics.segments)
+        cost = values * BITMAP_VALUE / statistics.rows + share * BITMAP_ROW + BITMAP_MASK
+        return cost * (1 + _BITMAP_ROWS / (reached * statistics.rows + 1))
     if test.nulls or not all(is_point(*interval) for interval in test.intervals):
         return scan
-    pages_with_a_match = 1 - (1 - share) ** PAGE_ROWS
-    return len(test.intervals) * BLOOM_PROBE / PAGE_ROWS + pages_with_a_match * scan
+    probes = len(test.intervals)
+    pages_skipped = (1 - share) ** PAGE_ROWS * (1 - _BLOOM_FALSE_HITS) ** probes
+    return probes * BLOOM_PROBE / PAGE_ROWS + (1 - pages_skipped) * scan
 
 
 def _plan_holds(holds: Holds, statistics: Statistics) -> Estimate:
@@ -175,16 +185,20 @@ def _remote_cost(column: ColumnStatistics) -> float:
     return column.remote_share * column.stored_bytes * REMOTE_BYTE
 
 
+def _read_costs(column: ColumnStatistics) -> Costs:
+    """Of plain text, as of compressed text, only the places where values end are decoded."""
+    is_text = column.kind is Kind.TEXT and column.encoding == "plain"
+    return ENCODINGS["fsst" if is_text else column.encoding]
+
+
 def crossover(column: ColumnStatistics) -> float:
     """The share of a vector's rows under which fetching them one by one beats decoding it.
 
     The kernels compare it with the mask of each vector, so neither a wrong estimate nor clustering
     misleads them. Archived bytes come by the page under either plan, so they do not move it.
     """
-    costs = ENCODINGS[column.encoding]
-    if column.kind is Kind.TEXT and column.encoding == "plain":
-        return ALWAYS_LATE  # the copy of a value is the same, and there is nothing to decode
-    return costs.decode / costs.gather
+    costs = _read_costs(column)
+    return costs.decode / costs.gather if costs.gather else _USUAL_CROSSOVER
 
 
 def gather_below(statistics: Statistics, reads: tuple[int, ...], materialize: str) -> list[float]:
@@ -192,8 +206,7 @@ def gather_below(statistics: Statistics, reads: tuple[int, ...], materialize: st
     found: list[float] | None = statistics.memo.get((reads, materialize))
     if found is None:
         forced = {"early": ALWAYS_EARLY, "late": ALWAYS_LATE}.get(materialize)
-        usual = ENCODINGS["bitpacked"].decode / ENCODINGS["bitpacked"].gather
-        found = [usual if forced is None else forced] * len(statistics.definition.fields)
+        found = [_USUAL_CROSSOVER if forced is None else forced] * len(statistics.definition.fields)
         for position in reads if forced is None else ():
             found[position] = crossover(statistics.column(position))
         if len(statistics.memo) > 256:
@@ -204,8 +217,8 @@ def gather_below(statistics: Statistics, reads: tuple[int, ...], materialize: st
 
 def read_costs(column: ColumnStatistics, rows: float, share: float) -> tuple[float, float]:
     """Reading a column early and late, for a `share` of `rows` that is scattered evenly."""
-    costs = ENCODINGS[column.encoding]
+    costs = _read_costs(column)
     vectors_with_survivors = 1 - (1 - share) ** VECTOR_ROWS
     fetch = rows * _remote_cost(column) * (1 - (1 - share) ** PAGE_ROWS)
     early = rows * vectors_with_survivors * costs.decode
-    return fetch + early, fetch + rows * share * costs.decode / min(crossover(column), 1.0)
+    return fetch + early, fetch + rows * share * costs.gather

@@ -9,20 +9,31 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
 
-from pystore.errors import LimitError, MemoryLimitError, NotFoundError, QueryError, StorageError
+from pystore.errors import (
+    Error,
+    LimitError,
+    MemoryLimitError,
+    NotFoundError,
+    QueryError,
+    StorageError,
+)
 from pystore.query.frames import as_c_stream
 from pystore.query.outline import Outline, outline_of
 
 BATCH_ROWS = 122_880  # DuckDB's row group, which is the unit that one of its threads takes
 _LEAST_MEMORY_PER_THREAD = 32 << 20  # below this it fails instead of spilling
+_PATIENCE = 0.05  # seconds; a signal that reaches another thread does not end a wait
 _UNKNOWN_NAME = re.compile(r"Referenced (column|table)|does not have a column|Table with name")
+
+_T = TypeVar("_T")
 
 _holders: "weakref.WeakSet[_Engine | Session]" = weakref.WeakSet()
 _starting = threading.Lock()
@@ -140,20 +151,34 @@ class Session:
         return [at for at, type in enumerate(self._relation.types) if str(type) == "HUGEINT"]
 
     def head(self, rows: int) -> pa.Table:
-        with self._our_errors():
-            first: pa.Table = self._relation.limit(rows).to_arrow_table()
-            return first.rename_columns(self.names())  # LIMIT has made repeated names distinct
+        first: pa.Table = self._wait_for(lambda: self._relation.limit(rows).to_arrow_table())
+        return first.rename_columns(self.names())  # LIMIT has made repeated names distinct
 
     def read_all(self) -> pa.Table:
-        with self._our_errors():
-            rows: pa.Table = self._relation.to_arrow_table(BATCH_ROWS)
-            return rows
+        rows: pa.Table = self._wait_for(lambda: self._relation.to_arrow_table(BATCH_ROWS))
+        return rows
 
     def tables(self) -> Iterator[pa.Table]:
-        with self._our_errors():
-            self._reader = self._relation.to_arrow_reader(BATCH_ROWS)
-            for batch in self._reader:
-                yield pa.Table.from_batches([batch])
+        self._reader = self._wait_for(lambda: self._relation.to_arrow_reader(BATCH_ROWS))
+        while (batch := self._wait_for(lambda: next(self._reader, None))) is not None:
+            yield pa.Table.from_batches([batch])
+
+    def _wait_for(self, call: Callable[[], _T]) -> _T:
+        """DuckDB does not look for signals while it works, so the main thread has another do it."""
+        main = threading.main_thread()
+        if threading.current_thread() is not main or not main.is_alive():
+            with self._our_errors():
+                return call()
+        with self._our_errors(), ThreadPoolExecutor(1) as worker:
+            work = worker.submit(call)
+            try:
+                while not wait([work], _PATIENCE).done:
+                    pass
+            finally:
+                while not work.done():
+                    self._connection.interrupt()
+                    wait([work], _PATIENCE)
+            return work.result()
 
     @contextmanager
     def _our_errors(self) -> Iterator[None]:
@@ -166,14 +191,12 @@ class Session:
             raise _translated(str(error)) from None
 
 
-def _translated(text: str) -> BaseException:
+def _translated(text: str) -> Error:
     """By its text, which is all that is left of an error that came through an Arrow stream."""
     kind, _, cause = text.partition(" Error: ")
     message = " ".join(line.strip() for line in (cause or text).split("\n\n")[0].splitlines())
     if kind in ("FATAL", "INTERNAL"):
         _engine.cache_clear()  # such an engine refuses all further work
-    if kind == "INTERRUPT":
-        return KeyboardInterrupt()
     if kind == "Out of Memory":
         return MemoryLimitError(f"the query needs more than memory_limit: {message}")
     if kind == "IO":

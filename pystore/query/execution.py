@@ -79,6 +79,10 @@ class NativeExecution:
     def schema(self) -> pa.Schema:
         return self.bound.program.schema
 
+    @property
+    def statistics(self) -> Statistics:
+        return self._rows.statistics
+
     def integer_sums(self) -> Sequence[int]:
         return [at for at, output in enumerate(self.bound.program.outputs) if output.integer_sum]
 

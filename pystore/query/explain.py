@@ -27,12 +27,12 @@ def describe_scan(
     definition, segments = statistics.definition, statistics.segments
     live = sum(entry.live_rows for entry in segments)
     lines = [
-        f"Scan {printable(definition.name)}: {live:,} rows in {_some(len(segments), 'segment')}"
+        f"Scan {printable(definition.name)}: {live:,} rows in {some(len(segments), 'segment')}"
     ]
     kept = segments_to_read(definition, segments, bound.filter, options.tier)
     rows = statistics.rows if kept is None else sum(segments[position].rows for position in kept)
     if kept is not None:
-        lines.append(f"  Partitions and tiers leave {rows:,} rows in {_some(len(kept), 'segment')}")
+        lines.append(f"  Partitions and tiers leave {rows:,} rows in {some(len(kept), 'segment')}")
     if figures is not None:
         lines += _indented(_pruning(figures))
     estimate = cost.plan_filter(bound.filter, statistics)
@@ -46,7 +46,7 @@ def _indented(lines: Sequence[str]) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
-def _some(count: int, noun: str) -> str:
+def some(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -58,7 +58,7 @@ def _pruning(figures: ScanStats) -> list[str]:
     return [
         f"Rows skipped: {figures.pruned_by_key:,} by the key index, {figures.pruned_by_zones:,} by"
         f" min/max zones, {figures.pruned_by_indexes:,} by secondary indexes",
-        f"Rows scanned: {figures.rows_scanned:,} in {_some(len(figures.segments_read), 'segment')}",
+        f"Rows scanned: {figures.rows_scanned:,} in {some(len(figures.segments_read), 'segment')}",
     ]
 
 
@@ -147,7 +147,7 @@ def _predecessor(bound: Any, column: Column) -> str | None:
     if isinstance(bound, bytes):
         return _shown(bound[:-1], column) if bound.endswith(b"\0") else None
     before = _shown(bound - 1, column)
-    return before if len(before) < len(_shown(bound, column)) else None
+    return before if len(before.rstrip("0")) < len(_shown(bound, column).rstrip("0")) else None
 
 
 def _shown(bound: Any, column: Column) -> str:
@@ -176,22 +176,18 @@ def _reading(
     thresholds = cost.gather_below(statistics, reads, options.materialize)
     reached = cost.share_left_by_key(bound.filter, statistics)
     share = min(estimate.share / reached, 1.0) if reached else 0.0
-    table = [["column", "encoding", "early", "late", "plan", "rows read" if figures else ""]]
+    forced = options.materialize != "auto"
+    table = [["column", "encoding", "early cost", "late cost", "late under", "plan", ""]]
     for position in reads:
         column, below = statistics.column(position), thresholds[position]
         costs = cost.read_costs(column, statistics.rows * reached, share)
-        plan = "late" if share < below else "early"
-        if options.materialize != "auto":
-            plan += " (forced)"
-        elif below < 1:
-            plan += f" (late where under {_percent(below)} pass)"
-        read = (
-            figures and f"{figures.decoded[position]:,} early, {figures.gathered[position]:,} late"
-        )
-        name = printable(statistics.definition.columns[position].name)
-        table.append(
-            [name, column.encoding, *(f"{ns / 1e6:.3f} ms" for ns in costs), plan, read or ""]
-        )
+        row = [printable(statistics.definition.columns[position].name), column.encoding]
+        row += [f"{nanoseconds / 1000:,.1f} us" for nanoseconds in costs]
+        row += ["(forced)" if forced else _percent(below), "late" if share < below else "early", ""]
+        if figures:
+            table[0][-1] = "rows read"
+            row[-1] = f"{figures.decoded[position]:,} early, {figures.gathered[position]:,} late"
+        table.append(row)
     heading = "Columns, decoded in bulk (early) or fetched for the rows that pass (late):"
     return [heading, *_indented(aligned(table))]
 
@@ -199,15 +195,15 @@ def _reading(
 def _last_steps(bound: Bound) -> Iterator[str]:
     program, _, limit, offset = bound
     if grouping := program.grouping:
-        groups = f"for each group of {_some(len(grouping.keys), 'key')}"
+        groups = f"for each group of {some(len(grouping.keys), 'key')}"
         over = groups if grouping.keys else "over all rows"
         having = ", and keep the groups that pass HAVING" if grouping.having else ""
-        yield f"Then compute {_some(len(grouping.aggregates), 'aggregate')} {over}{having}"
+        yield f"Then compute {some(len(grouping.aggregates), 'aggregate')} {over}{having}"
     if program.order and limit is not None:
-        yield f"Then keep the best {_some(limit + offset, 'row')}, without a full sort"
+        yield f"Then keep the best {some(limit + offset, 'row')}, without a full sort"
     elif program.order:
-        yield f"Then sort by {_some(len(program.order), 'key')}"
+        yield f"Then sort by {some(len(program.order), 'key')}"
     elif limit is not None:
-        yield f"Then stop after {_some(limit + offset, 'row')}"
+        yield f"Then stop after {some(limit + offset, 'row')}"
     if offset:
-        yield f"Then skip the first {_some(offset, 'row')}"
+        yield f"Then skip the first {some(offset, 'row')}"

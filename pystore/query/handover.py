@@ -12,11 +12,12 @@ from pystore.query import duck
 from pystore.query.constants import cast_for_duckdb
 from pystore.query.display import printable
 from pystore.query.execution import NativeExecution, Rows, Stats, piece_size
-from pystore.query.filters import ALL_ROWS, any_of
+from pystore.query.filters import all_of, any_of
+from pystore.query.links import key_filters
 from pystore.query.options import ReadOptions
 from pystore.query.outline import Outline
 from pystore.query.program import Bound, Program, feed_program
-from pystore.query.pushdown import casts_against_rounding, filters_by_table
+from pystore.query.pushdown import Mention, casts_against_rounding, mentions_by_table
 from pystore.query.sqltypes import NotNativeError
 from pystore.query.statement import Statement
 from pystore.query.syntax import Node
@@ -49,14 +50,16 @@ class Handover:
             outline = session.outline(statement.text)
             tables = _tables(outline, snapshot, addressed or {})
             definitions = {name: rows.statistics.definition for name, rows in tables.items()}
-            filters = filters_by_table(tree, definitions, statement) if tree else {}
+            mentions = mentions_by_table(tree, definitions, statement) if tree else {}
             casts = casts_against_rounding(tree, definitions, statement) if tree else {}
             self._text, self._params = _with_casts(statement, casts)
             self._joins = sum(outline.mentions[name] for name in tables) > 1
             self._scans: dict[str, NativeExecution] = {}
-            for name, rows in tables.items():
-                own = filters.get(name, ())
-                filter = any_of(own) if len(own) == outline.mentions[name] else ALL_ROWS
+            self._mentions: dict[str, list[Mention]] = {}
+            for name, rows in sorted(tables.items(), key=lambda each: each[1].statistics.rows):
+                own = mentions.get(name, [])
+                self._mentions[name] = own if len(own) == outline.mentions[name] else [Mention()]
+                filter = any_of([each.filter for each in self._mentions[name]])
                 bound = Bound(_feed(name, rows, outline, name in (addressed or ())), filter)
                 self._scans[name] = NativeExecution(rows, bound, settings, options)
             self._names = {name: each.name for name, each in definitions.items()}
@@ -81,10 +84,19 @@ class Handover:
 
     @contextmanager
     def _running(self) -> Iterator[duck.Session]:
-        """Joins are planned well only over tables of known size, so those that fit are read."""
+        """Joins are planned well only over tables of known size, so those that fit are read.
+
+        The smallest come first, since their keys may narrow the others.
+        """
         room = self._settings.memory_limit // 2 if self._joins else 0
         tables: dict[str, pa.Table | duck.Stream] = {}
         for name, scan in self._scans.items():
+            read = {other: rows for other, rows in tables.items() if isinstance(rows, pa.Table)}
+            needs = (
+                all_of([filter, *key_filters(links, read, scan.statistics)])
+                for filter, links in self._mentions[name]
+            )
+            scan.bound = scan.bound._replace(filter=any_of(needs))
             rows = _read_within(scan, room) if room else None
             room -= 0 if rows is None else rows.get_total_buffer_size()
             tables[name] = duck.Stream(scan.schema, scan.tables) if rows is None else rows

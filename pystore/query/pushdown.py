@@ -6,6 +6,7 @@ DuckDB still applies the whole query, so a filter here may let too many rows thr
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -14,37 +15,45 @@ from pystore.native.program import Filter
 from pystore.query.binder import Binder, Scope
 from pystore.query.constants import exactly, read_text
 from pystore.query.filters import ALL_ROWS, all_of, any_of, can_fail, rows_where
+from pystore.query.links import Link, links_in
 from pystore.query.sqltypes import NotNativeError
 from pystore.query.statement import Statement
-from pystore.query.syntax import Node, as_test, operands, slot_of, unwrapped
+from pystore.query.syntax import Node, as_test, is_plain, operands, slot_of, unwrapped
 from pystore.schema import TableDefinition, fold_case
 
 _NOT_FOR_THIS_TABLE = (NotNativeError, NotFoundError, RecursionError)
 
 
-def _scopes(tree: Node, tables: Mapping[str, TableDefinition]) -> Iterator[tuple[Node, Scope]]:
-    """Each mention of a stored table. A name that some WITH clause also defines is left out."""
+class Mention(NamedTuple):
+    """What one place in a query needs of a table's rows."""
+
+    filter: Filter = ALL_ROWS
+    links: tuple[Link, ...] = ()
+
+
+def _unshadowed(tree: Node, tables: Mapping[str, TableDefinition]) -> dict[str, TableDefinition]:
+    """Without the tables whose name some WITH clause also defines."""
     shadowed = {fold_case(each.alias) for each in tree.find_all(exp.CTE)}
+    return {name: definition for name, definition in tables.items() if name not in shadowed}
+
+
+def _scopes(tree: Node, tables: Mapping[str, TableDefinition]) -> Iterator[tuple[Node, Scope]]:
     for table in tree.find_all(exp.Table):
-        name = fold_case(table.name)
-        if name in tables and name not in shadowed:
-            yield table, Scope(tables[name], fold_case(table.alias_or_name), {})
+        if definition := tables.get(fold_case(table.name)):
+            yield table, Scope(definition, fold_case(table.alias_or_name), {})
 
 
-def filters_by_table(
+def mentions_by_table(
     tree: Node, tables: Mapping[str, TableDefinition], statement: Statement
-) -> Mapping[str, list[Filter]]:
-    """For each folded table name, one filter for each time that the query mentions it."""
-    found = defaultdict(list)
+) -> Mapping[str, list[Mention]]:
+    """By folded name."""
+    found, tables = defaultdict(list), _unshadowed(tree, tables)
     for table, scope in _scopes(tree, tables):
-        binder = Binder(scope, statement)
-        parts = [_implied(condition, binder) for condition in _conditions(table)]
-        found[fold_case(table.name)].append(all_of(parts))
+        binder, conditions = Binder(scope, statement), list(_conditions(table))
+        filter = all_of([_implied(condition, binder) for condition in conditions])
+        links = (link for condition in conditions for link in links_in(condition, table, tables))
+        found[fold_case(table.name)].append(Mention(filter, tuple(links)))
     return found
-
-
-def _is_plain(node: Node, *parts: str) -> bool:
-    return all(name in parts for name, value in node.args.items() if value)
 
 
 def _conditions(table: Node) -> Iterator[Node]:
@@ -53,11 +62,11 @@ def _conditions(table: Node) -> Iterator[Node]:
     select = clause.parent if isinstance(clause, exp.From | exp.Join) else None
     if not isinstance(select, exp.Select) or clause is None or select.args.get("sample"):
         return
-    if not _is_plain(table, "this", "alias") or table.alias_column_names:
+    if not is_plain(table, "this", "alias") or table.alias_column_names:
         return
     for join in select.args.get("joins") or ():
         ordinary = join.side in ("", "LEFT") and join.kind in ("", "INNER", "OUTER", "CROSS")
-        if not ordinary or not _is_plain(join, "this", "on", "side", "kind", "using"):
+        if not ordinary or not is_plain(join, "this", "on", "side", "kind", "using"):
             return
         if join.args.get("using") and clause is not select.args.get("from_"):
             # A shared name then means the leftmost table's column.
@@ -77,6 +86,8 @@ def _implied(node: Node, binder: Binder) -> Filter:
     if isinstance(node, exp.And | exp.Or):
         parts = [_implied(each, binder) for each in operands(node, type(node))]
         return all_of(parts) if isinstance(node, exp.And) else any_of(parts)
+    if not all(binder.position(each) is not None for each in node.find_all(exp.Column)):
+        return ALL_ROWS
     try:
         filter = rows_where(binder.condition(node))
     except _NOT_FOR_THIS_TABLE:
@@ -93,7 +104,7 @@ def casts_against_rounding(
     DuckDB would round such text to the column's type.
     """
     casts: dict[int, str] = {}
-    for table, scope in _scopes(tree, tables):
+    for table, scope in _scopes(tree, _unshadowed(tree, tables)):
         select, binder = table.parent_select, Binder(scope, statement)
         for node in select.find_all(exp.Predicate) if select else ():
             with suppress(*_NOT_FOR_THIS_TABLE):

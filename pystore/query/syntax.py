@@ -131,6 +131,11 @@ def operands(node: Node, connector: type[exp.Connector]) -> list[Node]:
     return found
 
 
+def is_plain(node: Node, *parts: str) -> bool:
+    """Whether the node has no parts or modifiers but these."""
+    return all(name in parts for name, value in node.args.items() if value)
+
+
 def expect_only(node: Node, *names: str) -> None:
     """Refuses a node with any part or modifier that the caller does not handle."""
     for name, value in node.args.items():

@@ -1,6 +1,8 @@
 """Queries that DuckDB runs: what each table's scan gives it, and what it is kept from doing."""
 
 import os
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -86,6 +88,46 @@ def test_each_table_gives_only_its_own_columns_and_rows(both):
     assert result.stats.rows_scanned < COUNT / 2
     assert "id < 100" in result.explain() or "id <= 99" in result.explain()
     assert "note" not in result.explain()
+
+
+@pytest.mark.parametrize(
+    ("text", "narrowed"),
+    [
+        ("orders o, people p WHERE o.id = p.id AND age > 9", True),
+        ("people p LEFT JOIN orders o ON p.id = o.id", True),
+        ("people JOIN orders ON note = name", True),
+        ("people WHERE EXISTS (FROM orders o WHERE o.id = age)", True),
+        ("people p WHERE NOT EXISTS (FROM orders WHERE id = p.age)", True),
+        ("orders o LEFT JOIN people p ON p.id = o.id", False),
+        ("orders o FULL JOIN people p ON p.id = o.id", False),
+        ("orders o, people p WHERE o.id = p.id OR age = 1", False),
+        ("orders o, people p WHERE o.price = p.id", False),
+        ("orders o WHERE NOT EXISTS (FROM people p WHERE o.id = p.id)", False),
+        ("people WHERE EXISTS (SELECT 49999 AS age FROM orders o WHERE o.id = age)", False),
+        ("people WHERE EXISTS (FROM orders o, (SELECT 49999 AS age) WHERE o.id = age)", False),
+        ("orders o, people p WHERE o.id = p.id AND 9 < (SELECT max(id) FROM orders)", False),
+    ],
+)
+def test_the_keys_of_a_small_table_narrow_a_large_one(both, text, narrowed):
+    result = oracle.check(*both, f"SELECT count(*) FROM {text}", engine="duckdb")
+    assert (result.stats.rows_scanned < COUNT / 2) == narrowed
+
+
+@pytest.mark.parametrize("read", ["result.to_arrow()", "list(result.batches())"])
+def test_ctrl_c_stops_duckdb(both, read):
+    script = f"""if True:
+        import os, signal, threading, pystore
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        db = pystore.open({str(both[0].path)!r}, read_only=True)
+        result = db.sql("FROM range(10000000000000) WHERE range < 300000 OR hash(range) = 1")
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            {read}
+        except KeyboardInterrupt:
+            print(db.sql("SELECT 7").to_pylist())
+    """
+    ended = subprocess.run([sys.executable, "-c", script], timeout=20, capture_output=True)
+    assert ended.stdout == b"[{'7': 7}]\n"
 
 
 def test_all_tables_are_read_at_one_version(db):
