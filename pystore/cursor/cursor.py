@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from numbers import Integral
 from typing import Any, Self
 
 import pyarrow as pa
@@ -19,6 +18,7 @@ from pystore.query import Params, Stats
 from pystore.query.frames import as_c_stream
 from pystore.query.options import read_options
 from pystore.query.planner import positions_of
+from pystore.query.program import stored_program
 from pystore.schema import table_from_stored
 
 
@@ -41,7 +41,7 @@ class Cursor:
         after: str | None,
         given_options: Mapping[str, Any],
     ) -> None:
-        if not isinstance(batch_size, Integral) or isinstance(batch_size, bool) or batch_size < 1:
+        if not hasattr(batch_size, "__index__") or isinstance(batch_size, bool) or batch_size < 1:
             raise QueryError(f"batch_size must be a whole number, one or more, not {batch_size!r}")
         options, settings = read_options(given_options), catalog.settings
         snapshot = catalog.snapshot(options.version)
@@ -60,7 +60,7 @@ class Cursor:
         self._order = reader.order
         self._outputs = [matching.fields.index(at) for at in positions]
         self._columns = [definition.columns[at] for at in positions]
-        self._schema = pa.schema([each.arrow for each in self._columns], definition.schema.metadata)
+        self._schema = stored_program(definition, positions).schema
         # The matching holds the snapshot, and with it the version.
         self._open: tuple[Reader, Matching] | None = reader, matching
         self._stream: Iterator[pa.Table] | None = None

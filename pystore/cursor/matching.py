@@ -49,13 +49,13 @@ class Matching:
         tested: tuple[int, ...] = ()
         try:
             self.filter: Filter = Selection(definition, where, params).bind(positions).filter
-            self.is_native: bool = True
+            self.is_native = True
         except NotNativeError:
             no_rows = native.Source([], definition.fields, definition.key)
             feed = self._hand_over(definition, no_rows).feed(ADDRESSED)
             self.filter, tested = feed.filter, feed.program.reads
             self.is_native = False
-        self.fields: list[int] = sorted({*positions, *tested, *definition.total_order})
+        self.fields = sorted({*positions, *tested, *definition.total_order})
         self._definition = definition
 
     def _hand_over(self, definition: TableDefinition, source: native.Source) -> "Handover":

@@ -9,6 +9,7 @@ from pystore.cursor.position import Position, ranges_after
 from pystore.cursor.runs import Candidate, line_up
 from pystore.cursor.windows import FEW_RUNS, Pace, Tally, Windows
 from pystore.merge import merge_sorted
+from pystore.native import VECTOR_ROWS
 from pystore.native.program import AllOf, Filter, Kind, Within
 from pystore.query import cost
 from pystore.query.filters import ALL_ROWS, NO_ROWS, all_of
@@ -19,7 +20,8 @@ from pystore.settings import Settings
 
 # A server has many cursors open, so each takes a small share of `memory_limit`.
 _SHARE_OF_MEMORY = 16
-_MOST_BYTES = 32 << 20
+_USUAL_BYTES = 32 << 20
+_FAN_IN = 16
 # A window may give twice its rows, and the merged rows are a copy.
 _WINDOWS_HELD = 4
 _WIDEST_VALUE = 16  # in bytes, but for the text itself
@@ -40,7 +42,7 @@ class Reader:
         self._definition = definition = state.definition
         self._columns = [definition.stored_columns[at] for at in fields]
         self._threads = settings.threads
-        self._memory = min(settings.memory_limit // _SHARE_OF_MEMORY, _MOST_BYTES)
+        self._memory = settings.memory_limit // _SHARE_OF_MEMORY
         self._windows = Windows(state, fields, settings.threads, options, tally)
         kept = segments_to_read(definition, state.segments, filter, options.tier)
         self._entries = state.segments if kept is None else [state.segments[at] for at in kept]
@@ -63,18 +65,26 @@ class Reader:
 
         runs = line_up(self._definition, self._candidates(filter), filter)
         paces = [self._pace(run, len(runs)) for run in runs]
-        # Reading ahead wastes archive bytes. But without it each step of a wide merge, which
-        # visits every run, would move the rows of just one window.
-        ahead = min(pace.rows for pace in paces) * len(self._columns) if runs[FEW_RUNS:] else 0
-        return merge_sorted([*map(read, runs, paces)], self.order, ahead, self._threads)
+        streams = [*map(read, runs, paces)]
+        if len(runs) <= FEW_RUNS:
+            return merge_sorted(streams, self.order, 0, self._threads)  # fetches nothing early
+        # Each step of a merge visits all its inputs, so it must have few, with rows at hand.
+        ahead = min(pace.rows for pace in paces) * len(self._columns)
+        while len(streams) > 1:
+            groups = [streams[at : at + _FAN_IN] for at in range(0, len(streams), _FAN_IN)]
+            streams = [merge_sorted(group, self.order, ahead, self._threads) for group in groups]
+            ahead *= _FAN_IN
+        return streams[0]
 
     def _candidates(self, filter: Filter) -> list[Candidate]:
         pages = self._source.candidate_pages(None if filter is ALL_ROWS else filter)
         return [Candidate(*each) for each in zip(self._entries, pages, strict=True) if len(each[1])]
 
     def _pace(self, run: list[Candidate], runs: int) -> Pace:
-        row_size = max(self._row_size(entry) for entry, _ in run)
-        return Pace(runs, self._memory // (_WINDOWS_HELD * runs * row_size))
+        """Only where windows would be too small to be worth a scan is the whole share used."""
+        bytes_per_row = _WINDOWS_HELD * runs * max(self._row_size(entry) for entry, _ in run)
+        usual = max(_USUAL_BYTES // bytes_per_row, VECTOR_ROWS)
+        return Pace(runs, min(usual, self._memory // bytes_per_row))
 
     def _row_size(self, entry: SegmentEntry) -> int:
         size = _WIDEST_VALUE * len(self._columns)

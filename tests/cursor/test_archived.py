@@ -1,4 +1,4 @@
-"""Cursors over both tiers, and what they fetch. The archive is a directory."""
+"""Cursors over both tiers, and what they fetch."""
 
 import datetime as dt
 import shutil
@@ -8,6 +8,8 @@ import pyarrow as pa
 import pytest
 
 import pystore as ps
+from tests.archive import readings as sample
+from tests.archive.conftest import s3, s3_server  # noqa: F401
 from tests.cursor.paging import numbers, paged, streamed
 
 START = dt.datetime(2020, 1, 1)
@@ -130,3 +132,18 @@ def test_a_lost_archive_is_an_error_until_it_is_back(db, mixed, tmp_path):
             next(cursor)
     shutil.move(tmp_path / "away", tmp_path / "archive")
     assert sum(map(len, cursor)) == 60_000
+
+
+def test_stats_are_what_the_s3_server_saw(s3):  # noqa: F811
+    rows = sample.readings(100_000)
+    with s3.open() as db:
+        sample.archived(db, rows, s3.url)
+    token, found = None, 0
+    while token or not found:
+        with s3.open() as db:
+            s3.seen()
+            cursor = db.table("readings").cursor(where="dataId = 0", after=token)
+            found, token = found + len(next(cursor)), cursor.token
+            assert (cursor.stats.archive_bytes, cursor.stats.archive_requests) == s3.seen()
+            assert cursor.stats.archive_bytes or found > 9000
+    assert found == rows["dataId"].to_pylist().count(0)
