@@ -43,8 +43,14 @@ def filtered_group_by(random: Random) -> str:
 
 def _upserter(name: str, store: Any) -> Callable[[pa.Table], object]:
     def duckdb(rows: pa.Table) -> None:
-        store.connection.from_arrow(rows).query(
-            "incoming", "INSERT OR REPLACE INTO orders SELECT * FROM incoming"
+        """Faster than INSERT OR REPLACE, and a short list of keys lets it use its index."""
+        keys = "SELECT id FROM incoming"
+        if len(rows) <= 1000:
+            keys = ", ".join(map(str, rows["id"].to_pylist()))
+        store.connection.register("incoming", rows)
+        store.connection.execute(
+            f"BEGIN; DELETE FROM orders WHERE id IN ({keys});"
+            " INSERT INTO orders SELECT * FROM incoming; COMMIT"
         )
 
     def lance(rows: pa.Table) -> None:
@@ -139,7 +145,7 @@ def _getter(name: str, store: Any) -> Callable[[int], list[object]]:
         return lambda id: list(table.get(id).values())
     if name == "duckdb":
         execute = store.connection.execute
-        return lambda id: list(execute(f"SELECT * FROM orders WHERE id = {id}").fetchone())
+        return lambda id: list(execute("SELECT * FROM orders WHERE id = ?", [id]).fetchall()[0])
 
     def through_arrow(id: int) -> list[object]:
         if name == "lance":

@@ -1,13 +1,13 @@
 """A column of a table."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
 from pystore.native.program import Expr, Field, Kind, Op, Scalar
 from pystore.schema import types
+from pystore.schema.lazy import Lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,34 +22,34 @@ class Column:
     added: bool = False  # made by add_column, so any write may leave it out
     categories: tuple[Scalar, ...] = ()  # the known entries of a dictionary column, in their order
 
-    @cached_property
+    @Lazy
     def name(self) -> str:
         return self.arrow.name
 
-    @cached_property
+    @Lazy
     def type(self) -> pa.DataType:
         type: pa.DataType = self.arrow.type
         return type
 
-    @cached_property
+    @Lazy
     def stored_type(self) -> pa.DataType:
         return types.stored_type(self.type)
 
-    @cached_property
+    @Lazy
     def kind(self) -> Kind:
         return types.kind_of(self.stored_type)
 
-    @cached_property
+    @Lazy
     def opaque(self) -> bool:
         """Whether the stored bytes can only be fetched and tested for null."""
         return types.is_opaque(self.type)
 
-    @cached_property
+    @Lazy
     def converted(self) -> bool:
         """Whether users see another type than the stored one."""
         return self.type != self.stored_type
 
-    @cached_property
+    @Lazy
     def field(self) -> Field:
         return Field(self.id, self.stored_type, self.default)
 

@@ -4,7 +4,6 @@ import base64
 import json
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
 
 import pyarrow as pa
 
@@ -12,6 +11,7 @@ from pystore.errors import NotFoundError
 from pystore.native.program import Field
 from pystore.schema.archive_rule import ArchiveRule
 from pystore.schema.column import RANK, WRITE_NUMBER, Column
+from pystore.schema.lazy import Lazy
 from pystore.schema.scalars import scalar_from_json, scalar_to_json
 from pystore.schema.splits import Split, split_from_json
 
@@ -43,59 +43,59 @@ class TableDefinition:
     def __hash__(self) -> int:
         return hash(self._json)
 
-    @cached_property
+    @Lazy
     def schema(self) -> pa.Schema:
         """The schema that users see."""
         return pa.schema([column.arrow for column in self.columns], dict(self.metadata) or None)
 
-    @cached_property
+    @Lazy
     def keyed(self) -> bool:
         """Whether a key names at most one row."""
         return self.model != "duplicate"
 
-    @cached_property
+    @Lazy
     def stored_columns(self) -> tuple[Column, ...]:
         """The columns, and then the hidden ones: the fields of the table's source."""
         return self.columns if self.keyed else (*self.columns, WRITE_NUMBER, RANK)
 
-    @cached_property
+    @Lazy
     def stored_schema(self) -> pa.Schema:
         return pa.schema([(column.name, column.stored_type) for column in self.stored_columns])
 
-    @cached_property
+    @Lazy
     def row_schema(self) -> pa.Schema:
         """`stored_schema` without the hidden columns."""
         return pa.schema(list(self.stored_schema)[: len(self.columns)])
 
-    @cached_property
+    @Lazy
     def has_converted_columns(self) -> bool:
         return any(column.converted for column in self.columns)
 
-    @cached_property
+    @Lazy
     def required_positions(self) -> tuple[int, ...]:
         """The positions of the columns that are not nullable."""
         return tuple(at for at, column in enumerate(self.columns) if not column.arrow.nullable)
 
-    @cached_property
+    @Lazy
     def fields(self) -> tuple[Field, ...]:
         return tuple(column.field for column in self.stored_columns)
 
-    @cached_property
+    @Lazy
     def total_order(self) -> tuple[int, ...]:
         """The positions, among `stored_columns`, of the columns that order all rows strictly."""
         return (*self.key, *range(len(self.columns), len(self.stored_columns)))
 
-    @cached_property
+    @Lazy
     def tombstone_positions(self) -> tuple[int, ...]:
         """The positions of the columns that a tombstone holds: the key, then the sequence."""
         return self.key if self.sequence is None else (*self.key, self.sequence)
 
-    @cached_property
+    @Lazy
     def indexes(self) -> dict[int, str]:
         """The kind of secondary index, by column id."""
         return {column.id: column.index for column in self.columns if column.index}
 
-    @cached_property
+    @Lazy
     def _positions(self) -> dict[str, int]:
         return {fold_case(column.name): position for position, column in enumerate(self.columns)}
 
@@ -122,7 +122,7 @@ class TableDefinition:
     def to_json(self) -> str:
         return self._json
 
-    @cached_property
+    @Lazy
     def _json(self) -> str:
         columns = [
             {

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 _NOTES = b"pandas"
+_LEVEL = "__index_level_"
 
 
 def is_frame(data: object) -> bool:
@@ -43,13 +44,13 @@ def frame_columns(frame: Any) -> Iterator[tuple[Any, Any]]:
         if name is None:
             continue
         values = frame.index.get_level_values(level)
-        if name not in frame.columns or not values.equals(type(values)(frame[name])):
+        if name not in frame.columns or not values.equals(sys.modules["pandas"].Index(frame[name])):
             yield name, values
 
 
 def unnamed_index(schema: pa.Schema) -> set[str]:
     """The columns in which Arrow keeps the unnamed levels of a frame's index."""
-    if not any(name.startswith("__index_level_") for name in schema.names):
+    if not any(name.startswith(_LEVEL) for name in schema.names):
         return set()
     notes = schema.pandas_metadata or {}
     return {entry["field_name"] for entry in notes.get("columns", ()) if entry["name"] is None}
@@ -60,7 +61,8 @@ def with_named_index(schema: pa.Schema) -> pa.Schema:
     notes = schema.pandas_metadata
     if notes is None:
         return schema
-    unnamed = unnamed_index(schema)
+    # Arrow gives such a name both to an unnamed level and to one that repeats a column.
+    unnamed = {name for name in schema.names if name.startswith(_LEVEL)}
     fields = [field for field in schema if field.name not in unnamed]
     notes["columns"] = [entry for entry in notes["columns"] if entry["field_name"] not in unnamed]
     levels = []

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -21,7 +21,8 @@ from numpy.typing import NDArray
 from pystore import native
 from pystore.errors import LimitError
 from pystore.native.program import Interval, Kind, Scalar, Within
-from pystore.schema.limits import MAX_PARTITION_VALUE_BYTES
+from pystore.schema.lazy import Lazy
+from pystore.schema.limits import MAX_PARTITION_VALUE_BYTES, MAX_PARTITIONS_PER_WRITE
 from pystore.schema.scalars import (
     array_to_scalars,
     scalar_from_json,
@@ -41,6 +42,14 @@ _MOST_POINTS = 10_000  # a filter that names more values than this prunes no has
 
 def point_of(value: Scalar) -> Outcome:
     return native.float_rank(value) if isinstance(value, float) else value
+
+
+def check_partition_count(count: int) -> None:
+    if count > MAX_PARTITIONS_PER_WRITE:
+        raise LimitError(
+            f"this write touches more than {MAX_PARTITIONS_PER_WRITE:,} partitions of one table; "
+            "choose a coarser rule, such as Hash"
+        )
 
 
 def partition_label(outcomes: Sequence[Outcome]) -> str:
@@ -78,7 +87,7 @@ class HashSplit(Split):
 
     ends: tuple[int, ...]
 
-    @cached_property
+    @Lazy
     def _ends(self) -> NDArray[np.uint64]:
         return np.array(self.ends, np.uint64)
 
@@ -107,15 +116,18 @@ class RangeSplit(Split):
     bounds: tuple[Point, ...]
 
     def route(self, values: Chunked) -> Routes:
-        if pa.types.is_floating(values.type) or values.type == pa.uint64():
-            return _route_distinct(values, self._interval_of)
-        if kind_of(values.type) is Kind.TEXT or values.type.bit_width not in (32, 64):
-            return _route_distinct(values, self._interval_of)
-        codes = np.searchsorted(np.array(self.bounds, np.int64), _integers(values), side="right")
+        stored = values.type
+        if pa.types.is_signed_integer(stored) or pa.types.is_temporal(stored):
+            codes = np.searchsorted(np.array(self.bounds), _integers(values), side="right")
+        else:
+            bounds = scalars_to_array([_value_at(point, stored) for point in self.bounds], stored)
+            both = pa.table([pa.chunked_array([bounds, *values.chunks])], ["values"])
+            order = native.sort_order(both)
+            codes = np.full(len(both), len(bounds))
+            if order is not None:
+                codes[order] = np.cumsum(order < len(bounds))
+            codes = codes[len(bounds) :]
         return _with_nulls(values, codes, list(range(len(self.bounds) + 1)))
-
-    def _interval_of(self, point: Point) -> int:
-        return bisect_right(self.bounds, point)
 
     def admits(self, test: Within, stored: pa.DataType) -> Callable[[Outcome], bool]:
         edges = (None, *self.bounds, None)
@@ -155,12 +167,17 @@ class GroupSplit(Split):
 
     groups: tuple[tuple[Outcome, ...], ...]
 
-    @cached_property
+    @Lazy
     def _group_of(self) -> dict[Outcome, int]:
         return {point: number for number, group in enumerate(self.groups) for point in group}
 
     def route(self, values: Chunked) -> Routes:
-        return _route_distinct(values, self._group_of.get, self._group_of.get(None))
+        import pyarrow.compute as pc
+
+        listed = [_value_at(point, values.type) for point in self._group_of]
+        found = pc.index_in(_canonical(values), scalars_to_array(listed, values.type))
+        numbers = np.array([*self._group_of.values(), len(self.groups)])
+        return numbers[found.fill_null(len(listed)).to_numpy()], [*range(len(self.groups)), None]
 
     def admits(self, test: Within, stored: pa.DataType) -> Callable[[Outcome], bool]:
         reached: set[Outcome] = {
@@ -179,7 +196,12 @@ class ValueSplit(Split):
     """The outcome is the value itself."""
 
     def route(self, values: Chunked) -> Routes:
-        return _route_distinct(values, _short)
+        if kind_of(values.type) is Kind.TEXT:
+            values = values.cast(pa.large_binary())
+        encoded = _canonical(values).combine_chunks().dictionary_encode(null_encoding="encode")
+        check_partition_count(len(encoded.dictionary))
+        outcomes = [_short(point_of(value)) for value in array_to_scalars(encoded.dictionary)]
+        return encoded.indices.to_numpy().astype(np.int64), outcomes
 
     def admits(self, test: Within, stored: pa.DataType) -> Callable[[Outcome], bool]:
         return lambda outcome: _passes(test, outcome)
@@ -207,7 +229,7 @@ def split_from_json(record: list[Any]) -> Split:
     return kind(*map(_from_json, record[1:]))
 
 
-def _short(point: Point) -> Point:
+def _short(point: Outcome) -> Outcome:
     if isinstance(point, bytes) and len(point) > MAX_PARTITION_VALUE_BYTES:
         raise LimitError(
             f"the partition value {point[:40]!r}... has {len(point):,} bytes, and the limit is "
@@ -238,20 +260,22 @@ def _with_nulls(values: Chunked, codes: NDArray[np.int64], outcomes: list[Outcom
     return codes, [*outcomes, None]
 
 
-def _route_distinct(
-    values: Chunked, outcome_of: Callable[[Point], Outcome], null_outcome: Outcome = None
-) -> Routes:
-    """Routes by asking once for each distinct value."""
-    if pa.types.is_string(values.type) or pa.types.is_binary(values.type):
-        values = values.cast(pa.large_binary())
-    encoded = values.combine_chunks().dictionary_encode(null_encoding="encode")
-    points = map(point_of, array_to_scalars(encoded.dictionary))
-    numbers: dict[Outcome, int] = {}
-    merged = [
-        numbers.setdefault(null_outcome if point is None else outcome_of(point), len(numbers))
-        for point in points
-    ]
-    return np.array(merged, np.int64)[encoded.indices.to_numpy()], list(numbers)
+def _canonical(values: Chunked) -> Chunked:
+    """With one zero and one NaN, since Arrow hashes floats by their bits."""
+    if not pa.types.is_floating(values.type):
+        return values
+    floats = values.to_numpy()
+    floats = np.where(np.isnan(floats), np.nan, floats + 0)
+    return pa.chunked_array([pa.array(floats, mask=values.is_null().to_numpy())])
+
+
+def _value_at(point: Outcome, stored: pa.DataType) -> Scalar:
+    """The inverse of `point_of`."""
+    if not (isinstance(point, int) and pa.types.is_floating(stored)):
+        return point
+    if abs(point) > native.float_rank(math.inf):
+        return math.nan
+    return math.copysign(np.int64(abs(point)).view(np.float64), point)
 
 
 def _overlaps(intervals: Sequence[Any], start: Outcome, stop: Outcome) -> bool:
@@ -289,8 +313,8 @@ def _few_values(intervals: Sequence[Interval], stored: pa.DataType) -> list[Scal
             if len(values) + stop - start > _MOST_POINTS:
                 return None
             values.extend(range(start, stop))
-        elif stop == start + 1 and abs(start) <= native.float_rank(math.inf):
-            values.append(math.copysign(np.int64(abs(start)).view(np.float64), start))
+        elif stop == start + 1:
+            values.append(_value_at(start, stored))
         else:
             return None
     return values

@@ -9,10 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pystore import native
-from pystore.errors import LimitError
 from pystore.schema import TableDefinition
-from pystore.schema.limits import MAX_PARTITIONS_PER_WRITE
-from pystore.schema.splits import Outcome, partition_label
+from pystore.schema.splits import Outcome, check_partition_count, partition_label
 from pystore.write.batch import Rows
 
 
@@ -31,9 +29,9 @@ class Progress:
         self._partitions: set[str] = set()
         self._last_key: pa.Table | None = None
 
-    def add_partitions(self, table: TableDefinition, parts: list[Part]) -> None:
+    def add_partitions(self, parts: list[Part]) -> None:
         self._partitions.update(part.partition for part in parts)
-        _check_partition_count(table, len(self._partitions))
+        check_partition_count(len(self._partitions))
 
     def add_large_run(self, keys: pa.Table, order: Rows | None) -> None:
         ends = np.array([0, len(keys) - 1], np.uint32)
@@ -89,14 +87,6 @@ def by_partition(table: TableDefinition, rows: pa.Table, order: Rows | None) -> 
         yield Part(partition_label(outcomes), order[start:stop])
 
 
-def _check_partition_count(table: TableDefinition, count: int) -> None:
-    if count > MAX_PARTITIONS_PER_WRITE:
-        raise LimitError(
-            f"this write touches more than {MAX_PARTITIONS_PER_WRITE:,} partitions of table "
-            f"{table.name!r}; choose a coarser rule, such as Hash"
-        )
-
-
 def _route(
     table: TableDefinition, rows: pa.Table
 ) -> tuple[NDArray[np.int64], list[tuple[Outcome, ...]]]:
@@ -107,7 +97,7 @@ def _route(
         codes, outcomes = split.route(rows.column(table.position_of_id(split.column)))
         width = len(outcomes)
         used, numbers = _renumbered(numbers * width + codes, len(partitions) * width)
-        _check_partition_count(table, len(used))
+        check_partition_count(len(used))
         partitions = [
             (*partitions[pair // width], outcomes[pair % width]) for pair in used.tolist()
         ]

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pystore.schema import Column, TableDefinition, scalars_to_array
-from pystore.schema.types import Chunked
+from pystore.schema.types import ArrowType, Chunked
 from pystore.write.sizes import with_few_chunks
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -63,7 +63,8 @@ class Batch(NamedTuple):
 def defaults(column: Column, count: int) -> Chunked:
     """A column that holds its default in every row."""
     if column.default is None:
-        return pa.chunked_array([pa.nulls(count, column.stored_type)])
+        stored: ArrowType = column.stored_type
+        return pa.chunked_array([pa.nulls(count, stored)])
     one = scalars_to_array([column.default], column.stored_type)[0]
     # A long default is repeated in one chunk that the column holds several times.
     most = (

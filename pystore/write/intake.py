@@ -121,6 +121,11 @@ class Intake:
             return to_column(values, column)
         except MisfitError as error:
             raise self._misfit(column, error.row, error.reason) from None
+        except (pa.ArrowInvalid, pa.ArrowIndexError, pa.ArrowNotImplementedError) as error:
+            raise SchemaError(
+                f"table {self._table.name!r}, column {column.name!r}: "
+                f"its Arrow array cannot be read: {error}"
+            ) from None
 
     def _misfit(self, column: Column, row: int, reason: str) -> SchemaError:
         return misfit(self._table, column.name, self._count + row, reason)

@@ -126,7 +126,7 @@ def prepare(
     order = arrange.key_order(table, rows, workspace.threads)
     parts = list(arrange.by_partition(table, rows, order))
     progress = workspace.progress[table.name]
-    progress.add_partitions(table, parts)
+    progress.add_partitions(parts)
     if not table.keyed:
         ids = [column.id for column in table.columns]
         if (ranks := arrange.ranks(table, rows, order, first_rank)) is not None:

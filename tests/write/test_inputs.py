@@ -34,6 +34,9 @@ INPUTS = {
     "pandas objects": lambda: ROWS.to_pandas().astype(object),
     "pandas index": lambda: ROWS.to_pandas().set_index("id"),
     "pandas index kept as column": lambda: ROWS.to_pandas().set_index("id", drop=False),
+    "pandas range index as column": lambda: (
+        ROWS.sort_by("id").to_pandas().set_axis(pd.RangeIndex(1, 4, name="id"))
+    ),
     "pandas unnamed index": lambda: ROWS.to_pandas().set_axis([7, 9, 8]),
     "arrow from pandas": lambda: pa.table(ROWS.to_pandas().set_axis([7, 10, 8])),
     "polars": lambda: pl.from_arrow(ROWS),
@@ -190,6 +193,7 @@ def test_a_missing_column_takes_its_default_and_null_stays_null(table):
         ({"id": np.array([1j])}, "column 'id'"),
         (pd.DataFrame({"id": [1j]}), "column 'id'"),
         (pd.DataFrame({"id": [1, 2]}).rename_axis("other"), "no column 'other'"),
+        ({"city": pa.DictionaryArray.from_arrays([5], ["a"], safe=False)}, "column 'city'"),
         ([(1, "Oslo", 2.0)], "data must be"),
         ("rows.csv", "data must be"),
         (None, "data must be"),

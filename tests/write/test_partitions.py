@@ -74,7 +74,10 @@ def test_listed_groups_and_the_rest():
     assert groups(["FR", "US", None, "DE", ""], rule) == [[0, 3], [1, 4], [2]]
 
 
-@pytest.mark.parametrize("rule", [ps.List("x"), ps.Hash("x", 1000)])
+@pytest.mark.parametrize(
+    "rule",
+    [ps.List("x"), ps.Hash("x", 1000), ps.Range("x", [0, 1]), ps.List("x", {"zero": [-0.0]})],
+)
 def test_equal_floats_share_a_partition(rule):
     assert groups([0.0, -0.0, float("nan"), -float("nan")], rule) == [[0, 1], [2, 3]]
 
