@@ -140,7 +140,8 @@ class Fetcher:
             by_object.setdefault(request.stub, []).append(request)
         stubs, answers = list(by_object), {}
         for first in range(0, len(stubs), _REQUESTS_AT_ONCE):
-            answers |= self._send_to({s: by_object[s] for s in stubs[first:][:_REQUESTS_AT_ONCE]})
+            some = stubs[first : first + _REQUESTS_AT_ONCE]
+            answers |= self._send_to({stub: by_object[stub] for stub in some})
         return [answers[request] for request in requests]
 
     def _send_to(self, objects: dict[Stub, list[_Request]]) -> dict[_Request, bytes]:

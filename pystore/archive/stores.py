@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -19,6 +19,8 @@ _S3_DEFAULTS = {"connect_timeout": 5, "request_timeout": 5, "allow_delayed_open"
 _SECRET_OPTIONS = ("access_key", "secret_key", "session_token", "external_id", "proxy_options")
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _MOST_OPEN = 4096
+
+_T = TypeVar("_T")
 
 # A forked child must neither use its parent's connections nor close them.
 _inherited: list[object] = []
@@ -57,11 +59,8 @@ class Stores:
         self._leave_parent()
         file = self._open.get(url)
         if file is None:
-            with self._attempting("read", url):
-                system, path = self._locate(url)
-                file = system.open_input_file(path)
-                found = file.size()
-            if found != size:
+            file = self._attempt("read", url, lambda system, path: system.open_input_file(path))
+            if (found := file.size()) != size:
                 raise CorruptionError(f"archived {url!r} has {found} bytes instead of {size}")
             if url.startswith(_S3):
                 if len(self._open) >= _MOST_OPEN:
@@ -71,8 +70,7 @@ class Stores:
 
     def read(self, url: str, file: pa.NativeFile, offset: int, size: int) -> bytes:
         """One request, to what `open` gave."""
-        with self._attempting("read", url):
-            return file.read_at(size, offset)
+        return self._attempt("read", url, lambda *_: file.read_at(size, offset))
 
     def write(self, url: str, data: bytes) -> None:
         """The object is durable when this returns."""
@@ -81,10 +79,12 @@ class Stores:
             make_folder(folder, "")
             folder.create(os.path.basename(url), [data], durable=True)
             return
-        with self._attempting("write", url):
-            system, path = self._locate(url)
+
+        def put(system: Any, path: str) -> None:
             with system.open_output_stream(path, compression=None) as stream:
                 stream.write(data)
+
+        self._attempt("write", url, put)
 
     def delete(self, url: str) -> None:
         """Does nothing if the object is missing."""
@@ -95,9 +95,12 @@ class Stores:
                 folder.remove(name)
                 folder.sync("")
             return
-        with self._attempting("delete", url), suppress(FileNotFoundError):
-            system, path = self._locate(url)
-            system.delete_file(path)
+
+        def remove(system: Any, path: str) -> None:
+            with suppress(FileNotFoundError):
+                system.delete_file(path)
+
+        self._attempt("delete", url, remove)
 
     def _folder_of(self, path: str) -> Directory:
         return Directory(os.path.dirname(path), self._system)
@@ -114,15 +117,17 @@ class Stores:
             return fs.LocalFileSystem(), url
         self._leave_parent()
         if self._s3 is None:
-            options: dict[str, Any] = {**_S3_DEFAULTS, **self._options}
+            # pyarrow reads these variables only for a file system that is made from a URL.
+            endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+            options: dict[str, Any] = {**_S3_DEFAULTS, "endpoint_override": endpoint or None}
+            options |= self._options
             self._s3 = fs.S3FileSystem(**options)
         return self._s3, url.removeprefix(_S3)
 
-    @contextmanager
-    def _attempting(self, action: str, url: str) -> Iterator[None]:
+    def _attempt(self, action: str, url: str, work: Callable[[Any, str], _T]) -> _T:
+        """`work` is given the file system and the path in it."""
         try:
-            yield
-            return
+            return work(*self._locate(url))
         except (OSError, TypeError, ValueError, pa.ArrowException) as error:
             self._open.pop(url, None)
             reason = self._without_secrets(str(error))

@@ -19,9 +19,9 @@ from pystore.maintain.compaction import FULL, GROWING
 from pystore.maintain.objects import release_objects
 from pystore.maintain.policy import Job
 from pystore.maintain.rewrite import Merger, carry_over
-from pystore.native.program import Expr, Interval, Kind, Op, Within
+from pystore.native.program import Aggregate, Expr, Function, Grouping, Interval, Kind, Op, Within
 from pystore.query.pruning import segments_to_read
-from pystore.schema import TableDefinition
+from pystore.schema import TableDefinition, array_to_scalars
 from pystore.schema.archive_rule import ArchiveRule, first_kept
 from pystore.segment import LOCAL
 
@@ -185,7 +185,7 @@ def _jobs(catalog: Catalog, state: TableState, due: list[SegmentEntry]) -> list[
         job = local + [entry for entry in archived if _is_mostly_dead(entry)]
         if not job:
             continue
-        reach = _reach(state.definition, local)
+        reach = _reach(state, local)
         runs: dict[int, Job] = {}
         for entry in archived:
             small = not policy.is_full(entry, catalog.settings.segment_size)
@@ -207,19 +207,30 @@ def _is_mostly_dead(entry: SegmentEntry) -> bool:
     return entry.dead_rows > _MOST_DEAD_SHARE * entry.rows
 
 
-def _reach(table: TableDefinition, entries: Job) -> tuple[Any, Any] | None:
-    """The bounds of the key's first column."""
-    found = [entry.segment.summary(table.fields[table.key[0]]) for entry in entries if table.key]
-    bounds: list[Any] = [
-        (each.minimum, each.maximum) for each in found if each and each.minimum is not None
-    ]
-    return (min(low for low, _ in bounds), max(high for _, high in bounds)) if bounds else None
+def _reach(state: TableState, due: Job) -> list[Any]:
+    """The least and the greatest value of the key's first column, or nothing if it has none."""
+    if not state.definition.key:
+        return []
+    position = state.definition.key[0]
+    column = state.definition.columns[position]
+    ends = tuple(Aggregate(each, column.at(position)) for each in (Function.MIN, Function.MAX))
+    plan = native.Plan(
+        [column.at(0), column.at(1)],
+        pa.schema([(name, column.stored_type) for name in ("least", "greatest")]),
+        grouping=Grouping((), ends),
+    )
+    found = native.Scan(state.source_of(due), plan).read_all().drop_null()
+    return [value for end in found.columns for value in array_to_scalars(end.combine_chunks())]
 
 
-def _overlaps(table: TableDefinition, entry: SegmentEntry, reach: tuple[Any, Any] | None) -> bool:
+def _overlaps(table: TableDefinition, entry: SegmentEntry, reach: list[Any]) -> bool:
     """A full object that new keys stay clear of, as when time leads the key, is left for good."""
-    own = reach and _reach(table, [entry])
-    return bool(reach and own and own[0] <= reach[1] and reach[0] <= own[1])
+    own = entry.segment.summary(table.fields[table.key[0]]) if reach else None
+    if own is None or own.minimum is None:
+        return False
+    # The bounds of text are cut short, so the greatest may stand for anything that starts with it.
+    least = reach[0][: len(own.maximum)] if isinstance(own.maximum, bytes) else reach[0]
+    return bool(own.minimum <= reach[1] and least <= own.maximum)
 
 
 def _hollowed(state: TableState) -> list[Job]:

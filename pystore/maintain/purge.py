@@ -16,7 +16,7 @@ from pystore.maintain.compaction import FULL, GROWING
 from pystore.maintain.objects import release_objects
 from pystore.maintain.policy import Job
 from pystore.native.program import Grouping, Scalar
-from pystore.query.tiered import stream
+from pystore.query.tiered import read_segment, source_of
 from pystore.schema import TableDefinition, array_to_scalars
 from pystore.schema.alter import with_categories
 from pystore.storage import names, survey_leases
@@ -85,8 +85,8 @@ def _without_unused_categories(state: TableState, threads: int) -> TableDefiniti
             )
             used = {
                 value
-                for entry in state.segments
-                for rows in stream(state, entry, distinct, None, _PIECE, None, threads)
+                for segment in range(len(state.segments))
+                for rows in read_segment(source_of(state), segment, distinct, _PIECE, threads)
                 for value in array_to_scalars(rows.column(0).combine_chunks())
             }
             kept[column.id] = [entry for entry in column.categories if entry in used]

@@ -13,6 +13,7 @@ from pystore.catalog import Snapshot
 from pystore.errors import MemoryLimitError, QueryError
 from pystore.query import display, frames
 from pystore.query.execution import Execution, Stats
+from pystore.query.explain import some
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -116,7 +117,7 @@ class Result:
         lines, meter = [f"Version {self.version}", *self._execution.explain()], self._meter
         if meter.requests:
             lines.append(
-                f"The last read fetched {meter.bytes:,} bytes in {meter.requests:,} requests"
+                f"The last read fetched {meter.bytes:,} bytes in {some(meter.requests, 'request')}"
             )
         return "\n".join(lines)
 

@@ -104,13 +104,13 @@ def covering(keys: pa.Table, key: Sequence[int], threads: int) -> Filter:
         firsts = np.arange(0, len(distinct), step)
         ends = distinct[np.concatenate([firsts, np.minimum(firsts + step, len(distinct)) - 1])]
         values = native.take_rows(column, ends).column(0).combine_chunks()
-        bounds = [_as_bounds(value, kind_of(values.type)) for value in array_to_scalars(values)]
+        bounds = [as_bounds(value, kind_of(values.type)) for value in array_to_scalars(values)]
         spans = zip(bounds[: len(firsts)], bounds[len(firsts) :], strict=True)
         tests.append(Within(position, union((first[0], last[1]) for first, last in spans)))
     return AllOf(tuple(tests))
 
 
-def _as_bounds(value: object, kind: Kind) -> tuple[object, object]:
+def as_bounds(value: object, kind: Kind) -> tuple[object, object]:
     """The interval that holds just this value."""
     if isinstance(value, bytes):
         return value, value + b"\0"

@@ -9,25 +9,27 @@ import numpy as np
 import pyarrow as pa
 
 from pystore import native
-from pystore.archive import REQUEST_BYTES, Bill, Meter, Wanted
-from pystore.catalog import SegmentEntry, TableState
+from pystore.archive import REQUEST_BYTES, Bill, Wanted
 from pystore.errors import MemoryLimitError
 from pystore.native.program import (
+    AllOf,
     Expr,
-    Filter,
     FilterStats,
     Function,
     Grouping,
     Kind,
     Op,
     ScanStats,
+    Within,
 )
-from pystore.query.filters import ALL_ROWS
+from pystore.query.explain import some
+from pystore.query.intervals import span
 from pystore.query.program import Bound
-from pystore.query.tiered.needs import Need, size_in_memory
-from pystore.query.tiered.source import AnySource, Opened, TieredSource, metered, source_over
-from pystore.query.tiered.windows import ReadAhead, Window, growing, whole_segments
+from pystore.query.tiered.needs import Need, as_bounds, size_in_memory
+from pystore.query.tiered.source import AnySource, Opened, TieredSource
+from pystore.query.tiered.windows import ReadAhead, Window, growing, parts, whole_segments
 from pystore.query.values import columns_in, integer
+from pystore.schema import array_to_scalars
 from pystore.settings import Settings
 
 # The best rows of a larger limit lie in too many pages to be worth fetching one by one.
@@ -72,18 +74,35 @@ class TieredScan:
         self._fields = source.fields(program.reads)
         self._at_once = bool(program.grouping or program.order) and not partial_results
         self._scans: list[ScanStats] = []
-        self._local, self._needs = source.local, source.needs(self._filter)
-        archived = list(source.archived)
+        self._local, self._archived = source.local, source.archived
         if segments is not None:
-            chosen = set(segments)
-            self._local = [position for position in self._local if position in chosen]
-            self._needs = [need for need in self._needs if need.position in chosen]
-            archived = [position for position in archived if position in chosen]
-        self._ruled_out = sum(source.archived[position].rows for position in archived) - sum(
-            need.entry.rows for need in self._needs
-        )
+            self._local = [at for at in segments if at not in source.archived]
+            self._archived = {at: source.archived[at] for at in segments if at in source.archived}
+        self._needs = self._find_needs()
         self._share = 1.0  # of the candidate pages, those whose other columns are fetched
         self._late = self._is_late(materialize, passing)
+
+    def _find_needs(self) -> list[Need]:
+        found = self._source.needs(self._filter) if self._archived else []
+        return [need for need in found if need.position in self._archived]
+
+    def _raise_the_bar(self) -> None:
+        """Archived rows must rank with the best local ones, which zones may show that none do."""
+        order, places = self._program.order, (self._limit or 0) + self._offset
+        if not (self._needs and self._limit and order) or self._program.grouping:
+            return
+        by, descending, nulls_first = order[0]
+        if by.op is not Op.COLUMN:
+            return
+        [position] = columns_in(by)
+        [field] = self._source.fields([position])
+        plan = native.Plan([by], pa.schema([("by", field.type)]), order=order[:1])
+        last = self._scan({}, self._local, 1, places - 1, plan=plan).read_all().drop_null()
+        for value in array_to_scalars(last.column(0).combine_chunks()):
+            start, stop = as_bounds(value, by.kind)
+            better = span(start, None) if descending else span(None, stop)
+            self._filter = AllOf((self._filter, Within(position, better, nulls_first)))
+            self._needs = self._find_needs()
 
     def _is_late(self, materialize: str, passing: float) -> bool:
         """Whether to fetch the filter's columns first, and the others only where rows pass."""
@@ -127,11 +146,12 @@ class TieredScan:
                 tests.bytes + round(self._share * (bill.bytes - tests.bytes)),
                 tests.requests + math.ceil(self._share * pages),
             )
-        stops_early = self._on_demand or (self._limit is not None and not self._at_once)
+        stops_early = self._on_demand or (self._limit is not None and not self._program.grouping)
+        requests = some(bill.requests, "request")
         how = ", the filter's columns first" * self._late + ", or less" * stops_early
         return [
-            f"Archive: about {bill.bytes:,} bytes in {bill.requests:,} requests estimated{how}",
-            f"  Zones leave {pages:,} pages of rows in {len(self._needs):,} objects",
+            f"Archive: about {bill.bytes:,} bytes in {requests} estimated{how}",
+            f"  Zones leave {some(pages, 'page')} of rows in {some(len(self._needs), 'object')}",
         ]
 
     def read_all(self) -> pa.Table:
@@ -143,7 +163,9 @@ class TieredScan:
 
     @property
     def stats(self) -> ScanStats:
-        total = ScanStats((), 0, 0, 0, self._ruled_out, 0, (), (), ())
+        ruled_out = sum(entry.rows for entry in self._archived.values())
+        ruled_out -= sum(need.entry.rows for need in self._needs)
+        total = ScanStats((), 0, 0, 0, ruled_out, 0, (), (), ())
         for more in self._scans:
             leaves = [
                 FilterStats(*map(add, *pair))
@@ -173,6 +195,7 @@ class TieredScan:
                 yield rows
             self._scans[-1] = scan.stats
 
+        self._raise_the_bar()
         if self._at_once or not self._needs:
             opened = self._open_on_demand() if self._on_demand else self._load(self._needs)
             positions = [*self._local, *opened]
@@ -228,8 +251,8 @@ class TieredScan:
         if self._late and needs:
             room = self._supply(opened, needs, self._to_test, room)
             pages = np.concatenate([need.row_pages for need in needs])
-            span = int(pages.min()) * native.PAGE_ROWS, (int(pages.max()) + 1) * native.PAGE_ROWS
-            passing = self._scan(opened, list(opened), None, 0, span, _PAGES_THAT_PASS).read_all()
+            rows = int(pages.min()) * native.PAGE_ROWS, (int(pages.max()) + 1) * native.PAGE_ROWS
+            passing = self._scan(opened, list(opened), None, 0, rows, _PAGES_THAT_PASS).read_all()
             needs = self._source.needs_of(*(column.to_numpy() for column in passing.columns))
             tested = {need.position: self._to_test(need).pages for need in self._needs}
 
@@ -292,64 +315,19 @@ def _too_many_pages() -> MemoryLimitError:
     return MemoryLimitError("the archived pages that the query needs do not fit memory_limit")
 
 
-class SegmentStream:
-    """The rows of one segment that pass a filter, in stored order, fetched as they are needed."""
-
-    def __init__(
-        self,
-        source: AnySource,
-        position: int,
-        plan: native.Plan,
-        filter: Filter | None,
-        size: int,
-        threads: int = 1,
-        first_row: int = 0,
-    ) -> None:
-        """The pieces have about `size` bytes. So do the fetches, once they have grown."""
-        self._source, self._position, self._size = source, position, size
-        self._filter, self._first_row = ALL_ROWS if filter is None else filter, first_row
-        self._scan = partial(
-            native.Scan, plan=plan, filter=filter, segments=[position], threads=threads
-        )
-        self._plan = plan
-        self.rows_scanned = 0
-
-    def __iter__(self) -> Iterator[pa.Table]:
-        for scan in self._scans():
-            before = self.rows_scanned
-            for rows in scan.tables(self._size):
-                self.rows_scanned = before + scan.stats.rows_scanned
-                yield rows
-            self.rows_scanned = before + scan.stats.rows_scanned
-
-    def _scans(self) -> Iterator[native.Scan]:
-        source, first = self._source, self._first_row
-        if not isinstance(source, TieredSource) or self._position not in source.archived:
-            local = source.with_opened({}) if isinstance(source, TieredSource) else source
-            yield self._scan(local, rows=(first, native.SEGMENT_ROWS))
-            return
-        fields = source.fields(self._plan.reads)
-        needs = [
-            need.within(first // native.PAGE_ROWS, native.SEGMENT_ROWS)
-            for need in source.needs_in(self._position, self._filter)
-        ]
-        for part, rows in growing(needs, lambda need: need.to_test_and_read(fields), self._size):
-            assert rows is not None
-            opened = source.open(part)
-            source.supply(opened.values(), [need.to_test_and_read(fields) for need in part])
-            yield self._scan(source.with_opened(opened), rows=(max(rows[0], first), rows[1]))
-
-
-def stream(
-    state: TableState,
-    entry: SegmentEntry,
-    plan: native.Plan,
-    filter: Filter | None,
-    size: int,
-    meter: Meter | None,
-    threads: int = 1,
-    first_row: int = 0,
-) -> SegmentStream:
-    """One segment of either tier, from `first_row` on. Nothing is fetched until it is iterated."""
-    source = metered(source_over(state.definition, [entry], [entry.view]), meter)
-    return SegmentStream(source, 0, plan, filter, size, threads, first_row)
+def read_segment(
+    source: AnySource, position: int, plan: native.Plan, size: int, threads: int
+) -> Iterator[pa.Table]:
+    """The live rows of a segment of either tier, in stored order, about `size` bytes at a time."""
+    scan = partial(native.Scan, plan=plan, segments=[position], threads=threads)
+    if not isinstance(source, TieredSource):
+        yield from scan(source).tables(size)
+    elif position not in source.archived:
+        yield from scan(source.with_opened({})).tables(size)
+    else:
+        want = partial(Need.to_read, fields=source.fields(plan.reads))
+        for need in source.needs_in(position):
+            for part, rows in parts(need, want, size):
+                opened = source.open(part)
+                source.supply(opened.values(), list(map(want, part)))
+                yield from scan(source.with_opened(opened), rows=rows).tables(size)

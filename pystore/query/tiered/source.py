@@ -14,6 +14,7 @@ from pystore.archive import Meter, Wanted
 from pystore.catalog import SegmentEntry, TableState
 from pystore.catalog.dead import Rows
 from pystore.native.program import Field, Filter, Scalar
+from pystore.query.filters import ALL_ROWS
 from pystore.query.tiered.needs import Need, covering, find_needs, size_in_memory
 from pystore.schema import TableDefinition, scalars_to_array
 
@@ -54,12 +55,10 @@ class TieredSource:
     def needs(self, filter: Filter) -> list[Need]:
         return find_needs(self.archived, self._remote, self.definition.fields, filter)
 
-    def needs_in(self, position: int, filter: Filter) -> list[Need]:
-        """`needs`, of one segment."""
+    def needs_in(self, position: int) -> list[Need]:
+        """The pages of one segment that have live rows."""
         alone = self._over([self._views[position]])
-        return find_needs(
-            {position: self.archived[position]}, alone, self.definition.fields, filter
-        )
+        return find_needs({position: self.archived[position]}, alone, (), ALL_ROWS)
 
     def fields(self, positions: Iterable[int]) -> list[Field]:
         return [self.definition.fields[position] for position in positions]

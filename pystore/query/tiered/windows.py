@@ -1,7 +1,7 @@
 """How much of the archive a read fetches at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, count, islice
+from itertools import chain, islice, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ def whole_segments(
     size = source.fetcher.window
     for batch in source.batches(needs, lambda need: size_in_memory(want(need))):
         if len(batch) == 1 and size_in_memory(want(batch[0])) > size:
-            yield from _parts(batch[0], want, size, count(len(batch[0].row_pages)))
+            yield from parts(batch[0], want, size)
         else:
             yield Window(batch)
 
@@ -45,13 +45,15 @@ def growing(needs: Iterable[Need], want: Callable[[Need], Wanted], size: int) ->
 
     pace = chain([1, 1], lengths())
     for need in needs:
-        yield from _parts(need, want, size, pace)
+        yield from parts(need, want, size, pace)
 
 
-def _parts(
-    need: Need, want: Callable[[Need], Wanted], size: int, lengths: Iterator[int]
+def parts(
+    need: Need, want: Callable[[Need], Wanted], size: int, lengths: Iterator[int] | None = None
 ) -> Iterator[Window]:
+    """Windows of at most about `size` bytes, and of at most `lengths` pages of rows."""
     most = max(len(need.row_pages) * size // (size_in_memory(want(need)) + 1), 1)
+    lengths = lengths or repeat(most)
     row_pages = iter(need.row_pages.tolist())
     for first in row_pages:
         stop = max([first, *islice(row_pages, min(next(lengths), most) - 1)]) + 1
