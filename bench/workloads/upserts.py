@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 import pystore as ps
-from bench.answers import same_value
+from bench.answers import same_rows, same_value
 from bench.datasets import orders
 from bench.datasets.orders import USUAL_ROWS, order_rows
 from bench.measure import Measurement, measure
@@ -96,6 +96,7 @@ def upsert(setup: Setup) -> Iterator[Case]:
             {name: partial(then_query, name) for name in stores},
             lambda random: (batch(random), filtered_group_by(random)),
             {name: partial(translated, name) for name in stores},
+            check=same_rows,
             goals=[Goal(2, "chdb")],
             rounds=3,
         )

@@ -17,21 +17,9 @@ from pystore.files.options import TextOptions
 from pystore.files.reader import Request, Types
 from pystore.files.reading import Files, open_files
 from pystore.schema import define_table, fold_case
-from pystore.schema.checks import as_type
 from pystore.table import Table
 
 _NOTES_SHOWN = 20
-
-
-def parse_type(column: str, text: str) -> pa.DataType:
-    """Arrow's names for types, with `decimal(9,2)` and `timestamp[us,UTC]`."""
-    if match := re.fullmatch(r"decimal(?:128)?\((\d\d?), ?(\d\d?)\)", text):
-        with suppress(ValueError):
-            return pa.decimal128(int(match[1]), int(match[2]))
-    if match := re.fullmatch(r"timestamp\[(s|ms|us|ns), ?(.+)\]", text):
-        unit: Any = match[1]
-        return pa.timestamp(unit, match[2])
-    return as_type(text, column)
 
 
 def _in_terms_of_files(message: str, files: Files) -> str:

@@ -1,5 +1,6 @@
 """What makes a name, a type and a whole definition valid."""
 
+import re
 import unicodedata
 from typing import Any
 
@@ -10,7 +11,7 @@ from pystore.schema import limits
 from pystore.schema.column import Column
 from pystore.schema.definition import TableDefinition, fold_case
 from pystore.schema.misfit import shown
-from pystore.schema.types import is_number, value_type
+from pystore.schema.types import ArrowType, is_number, value_type
 
 MODELS = ("duplicate", "unique", "aggregate")
 FUNCTIONS = ("sum", "min", "max", "replace", "replace_if_not_null")
@@ -32,16 +33,25 @@ def check_name(name: object, what: str) -> str:
 
 
 def as_type(type: Any, column: str) -> pa.DataType:
-    """An Arrow type, or its name such as "int64"."""
+    """An Arrow type, or its name, such as "int64", "decimal(9, 2)" or "timestamp[us, UTC]"."""
     if isinstance(type, str):
         try:
-            type = pa.type_for_alias(type)  # type: ignore[call-overload]  # stubs list the names
+            type = _named_type(type)
         except ValueError:
             raise SchemaError(f"column {column!r}: Arrow has no type named {type!r}") from None
     if not isinstance(type, pa.DataType):
         raise SchemaError(f"column {column!r} needs an Arrow type, not {shown(type)}")
     _check_type(type, column, 0)
     return type
+
+
+def _named_type(name: Any) -> ArrowType:
+    if match := re.fullmatch(r"decimal(?:128)?\((\d\d?), ?(\d\d?)\)", name):
+        return pa.decimal128(int(match[1]), int(match[2]))
+    if match := re.fullmatch(r"timestamp\[(s|ms|us|ns), ?(?:tz=)?(.+)\]", name):
+        unit: Any = match[1]
+        return pa.timestamp(unit, match[2])
+    return pa.type_for_alias(name)
 
 
 def _check_type(type: pa.DataType, column: str, depth: int) -> None:

@@ -32,7 +32,7 @@ def define_table(
     partition_by: Rule | Sequence[Rule] = (),
     history: timedelta = timedelta(hours=1),
 ) -> TableDefinition:
-    """`schema` is an Arrow or Polars schema, names with types, or a pandas frame to go by."""
+    """`schema` is an Arrow or Polars schema, names with types, or a table or frame to go by."""
     check_name(name, "table")
     arrow = _as_schema(schema)
     if not isinstance(history, timedelta) or history < timedelta(0):
@@ -70,7 +70,9 @@ def _as_schema(schema: Any) -> pa.Schema:
     try:
         if frames.is_frame(schema):
             schema = pa.Schema.from_pandas(schema)
-        elif hasattr(schema, "__arrow_c_schema__") and not isinstance(schema, pa.Schema):
+        elif hasattr(schema, "__arrow_c_stream__") and hasattr(schema, "schema"):
+            schema = schema.schema
+        if hasattr(schema, "__arrow_c_schema__") and not isinstance(schema, pa.Schema):
             schema = pa.schema(schema)
         elif not isinstance(schema, pa.Schema):
             entries = schema.items() if isinstance(schema, Mapping) else schema

@@ -101,8 +101,11 @@ def test_limits():
 
 def test_other_forms_of_schema():
     wanted = pa.schema([("a", pa.int64())])
-    for schema in ({"a": "int64"}, [("a", pa.int64())], pl.Schema({"a": pl.Int64})):
+    frame = pl.DataFrame({"a": [1]})
+    for schema in ({"a": "int64"}, [("a", pa.int64())], frame.schema, frame, frame.to_arrow()):
         assert define_table("t", schema).schema == wanted
+    named = define_table("t", {"a": "decimal(9, 2)", "b": "timestamp[ms,UTC]"})
+    assert named.schema.types == [pa.decimal128(9, 2), pa.timestamp("ms", "UTC")]
 
 
 def rich_table(**changes):

@@ -75,7 +75,8 @@ def run(
     All the files go in as one commit. The database and the table are created if need be, with
     column types that hold every value of every file.
     """
-    from pystore.cli.importing import Import, parse_type
+    from pystore.cli.importing import Import
+    from pystore.schema.checks import as_type
 
     if key and not model:
         raise typer.BadParameter(
@@ -95,7 +96,7 @@ def run(
             "aggregates": pairs(aggregates, "--aggregate") or None,
             "indexes": pairs(indexes, "--index") or None,
         },
-        types={column: parse_type(column, text) for column, text in pairs(types, "--type").items()},
+        types={column: as_type(text, column) for column, text in pairs(types, "--type").items()},
         write={"replace_where": replace_where, "partial": partial, "label": label},
     ).run(
         files, format, TextOptions(encoding, separator, skip, header, decimal, dates, nulls or ())
