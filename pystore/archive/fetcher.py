@@ -138,7 +138,8 @@ class Fetcher:
         by_object: dict[Stub, list[_Request]] = {}
         for request in requests:
             by_object.setdefault(request.stub, []).append(request)
-        stubs, answers = list(by_object), {}
+        stubs = list(by_object)
+        answers: dict[_Request, bytes] = {}
         for first in range(0, len(stubs), _REQUESTS_AT_ONCE):
             some = stubs[first : first + _REQUESTS_AT_ONCE]
             answers |= self._send_to({stub: by_object[stub] for stub in some})

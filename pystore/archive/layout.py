@@ -107,7 +107,7 @@ class Stub:
         """Those of the pages that are in the object, each once and in its order."""
         pages = np.unique(pages)
         pages = pages[(self.places["local"][pages] == 0) & (self.places["size"][pages] > 0)]
-        return pages[np.argsort(self.places["offset"][pages])]
+        return pages.take(np.argsort(self.places["offset"][pages]))
 
     def cut(self, page: int, data: bytes, start: int) -> bytes:
         """A page as it is stored, checked, out of the bytes of its file from `start` on."""

@@ -70,7 +70,9 @@ class Stores:
 
     def read(self, url: str, file: pa.NativeFile, offset: int, size: int) -> bytes:
         """One request, to what `open` gave."""
-        return self._attempt("read", url, lambda *_: file.read_at(size, offset))
+        reader: Any = file  # pyarrow's stub for read_at lacks its arguments
+        data: bytes = self._attempt("read", url, lambda *_: reader.read_at(size, offset))
+        return data
 
     def write(self, url: str, data: bytes) -> None:
         """The object is durable when this returns."""

@@ -23,6 +23,7 @@ from pystore.native.program import Aggregate, Expr, Function, Grouping, Interval
 from pystore.query.pruning import segments_to_read
 from pystore.schema import TableDefinition, array_to_scalars
 from pystore.schema.archive_rule import ArchiveRule, first_kept
+from pystore.schema.splits import archive_label
 from pystore.segment import LOCAL
 
 # New rows are merged with each older run that is at most this many times what is being written. So
@@ -179,7 +180,8 @@ def _jobs(catalog: Catalog, state: TableState, due: list[SegmentEntry]) -> list[
     """For each partition, its due rows and the objects that are to be merged with them."""
     partitions: dict[str, tuple[Job, Job]] = {}
     for entry in (*due, *(entry for entry in state.segments if entry.tier != LOCAL)):
-        partitions.setdefault(entry.partition, ([], []))[entry.tier != LOCAL].append(entry)
+        label = archive_label(state.definition.partition_by, entry.partition)
+        partitions.setdefault(label, ([], []))[entry.tier != LOCAL].append(entry)
     jobs = []
     for local, archived in partitions.values():
         job = local + [entry for entry in archived if _is_mostly_dead(entry)]

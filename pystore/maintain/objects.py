@@ -19,6 +19,7 @@ from pystore.catalog.dead import Rows
 from pystore.catalog.head import Head, read_head
 from pystore.catalog.records import sealed, unsealed
 from pystore.errors import CorruptionError, StorageError
+from pystore.schema.splits import archive_label
 from pystore.segment import ARCHIVE, NewSegment, SegmentWriter, StoredSegment
 from pystore.segment.writer import decoded_size, encode
 from pystore.storage import Directory, names
@@ -50,6 +51,7 @@ def upload(
     definition = state.definition
     rule = definition.archive
     assert rule is not None
+    partition = archive_label(definition.partition_by, partition)
     ids = [field.id for field in definition.fields]
     data = b"".join(encode(rows, ids, order, {}, partition, catalog.settings.threads))
     zoned = [

@@ -36,6 +36,7 @@ Outcome: TypeAlias = Point | None
 Routes: TypeAlias = tuple[NDArray[np.int64], list[Outcome]]
 
 CALENDAR_UNITS = {"hour": "h", "day": "D", "month": "M", "year": "Y"}
+_YEARS = "datetime64[Y]"
 _TICKS_PER_HOUR = {"s": 3600, "ms": 3600 * 10**3, "us": 3600 * 10**6, "ns": 3600 * 10**9}
 _MOST_POINTS = 10_000  # a filter that names more values than this prunes no hash bucket
 
@@ -65,6 +66,12 @@ def partition_outcomes(label: str) -> tuple[Outcome, ...]:
     return tuple(point_of(scalar_from_json(part)) for part in json.loads(label or "[]"))
 
 
+def archive_label(splits: Sequence["Split"], label: str) -> str:
+    """The partition in which the rows of this one are archived."""
+    outcomes = zip(splits, partition_outcomes(label), strict=True)
+    return partition_label([split.archived(outcome) for split, outcome in outcomes])
+
+
 @dataclass(frozen=True)
 class Split(ABC):
     column: int  # its id
@@ -76,6 +83,10 @@ class Split(ABC):
     @abstractmethod
     def admits(self, test: Within, stored: pa.DataType) -> Callable[[Outcome], bool]:
         """A function that is false for an outcome only if none of its rows can pass `test`."""
+
+    def archived(self, outcome: Outcome) -> Outcome:
+        """The outcome, perhaps a wider one, that these rows have in the archive."""
+        return outcome
 
     def to_json(self) -> list[object]:
         return [_NAMES[type(self)], *map(_to_json, astuple(self))]
@@ -136,7 +147,10 @@ class RangeSplit(Split):
 
 @dataclass(frozen=True)
 class CalendarSplit(Split):
-    """The outcome is the number of units since 1970 in UTC, or None for null."""
+    """The outcome is the number of units since 1970 in UTC, or None for null.
+
+    In the archive it is the number of years, as text, or each day would need objects of its own.
+    """
 
     every: int  # a position in CALENDAR_UNITS
 
@@ -154,11 +168,20 @@ class CalendarSplit(Split):
     def admits(self, test: Within, stored: pa.DataType) -> Callable[[Outcome], bool]:
         ticks, hours = _tick_length(stored)
 
-        def first_tick(number: int) -> int:
-            hour = np.int64(number).astype(self._unit).astype("datetime64[h]").astype(np.int64)
+        def first_tick(number: int, unit: str) -> int:
+            hour = np.int64(number).astype(unit).astype("datetime64[h]").astype(np.int64)
             return -(-int(hour) * ticks // hours)
 
-        return _admits_spans(test, lambda at: Interval(first_tick(at), first_tick(at + 1)))
+        def span_of(outcome: Point) -> Interval:
+            at, unit = int(outcome), _YEARS if isinstance(outcome, bytes) else self._unit
+            return Interval(first_tick(at, unit), first_tick(at + 1, unit))
+
+        return _admits_spans(test, span_of)
+
+    def archived(self, outcome: Outcome) -> Outcome:
+        if not isinstance(outcome, int) or self._unit == _YEARS:
+            return outcome
+        return b"%d" % np.int64(outcome).astype(self._unit).astype(_YEARS).astype(np.int64)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from pystore import native
 from pystore.catalog import Change, SegmentEntry, TableState
 from pystore.query.tiered import AnySource, source_of, source_over
 from pystore.schema import WRITE_NUMBER, TableDefinition
+from pystore.schema.splits import archive_label
 from pystore.segment import NewSegment
 from pystore.write.batch import Rows
 
@@ -48,7 +49,11 @@ class Draft:
         if self._partitions is None:
             self._partitions = {}
             self._file([*self.base.entries.values(), *self._added])
-        return self._shelf(self._partitions.get(partition, []))
+        members = self._partitions.get(partition, [])
+        if self.table.archive is not None:
+            wider = archive_label(self.table.partition_by, partition)
+            members = members + self._partitions.get(wider, []) * (wider != partition)
+        return self._shelf(members)
 
     def add(self, segments: Sequence[NewSegment]) -> None:
         self._added += segments

@@ -84,7 +84,10 @@ def test_recent_rows_and_summaries_take_no_request(s3, table):
     table.vacuum()
     assert table.info().rows == len(ROWS)
     with s3.open() as db:
-        assert db.sql("SELECT min(serial), max(value), count(*) FROM readings").to_arrow().num_rows == 1
+        assert (
+            db.sql("SELECT min(serial), max(value), count(*) FROM readings").to_arrow().num_rows
+            == 1
+        )
     assert s3.seen() == (0, 0)
 
 

@@ -93,6 +93,29 @@ def test_daily_runs_leave_few_objects(db, tmp_path):
     assert_holds(table, rows)
 
 
+@pytest.mark.parametrize("unit", ["hour", "day", "month"])
+def test_short_partitions_are_joined_into_years_that_prune_and_take_upserts(db, tmp_path, unit):
+    rows = readings(200, ids=3)
+    rules = [ps.Range("time", every=unit)]
+    table = create(db, rows, tmp_path / "cold", partition_by=rules, history=timedelta(0))
+    for days in (400, 200, 0):
+        table.archive(NOW - timedelta(days=days))
+    assert len(os.listdir(tmp_path / "cold")) == 2
+    new_year = datetime(2022, 1, 1, tzinfo=UTC)
+    for where in ("time < ?", "time >= ?"):
+        result = table.scan(where=where, params=[new_year], tier="archive")
+        assert "leave 1 page of rows" in result.explain()
+        assert result.to_arrow().num_rows in (
+            len(first := due(rows, new_year)),
+            len(due(rows)) - len(first),
+        )
+        assert result.stats.partitions_read == 1
+    changed = rows.set_column(2, "value", pa.array([0.0] * len(rows)))
+    table.write(changed[::2])
+    table.write(changed[1::2].select(["dataId", "time", "value"]), partial=True)
+    assert_holds(table, changed)
+
+
 def test_full_objects_that_new_keys_stay_clear_of_are_not_rewritten(tmp_path):
     with ps.open(tmp_path / "db", memory_limit="4MB") as db:
         table = db.create_table(
