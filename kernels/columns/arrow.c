@@ -2,21 +2,27 @@
 
 #include <stdlib.h>
 
-static bool starts_with(const char *text, const char *prefix) { return !strncmp(text, prefix, strlen(prefix)); }
+static bool starts_with(const char *text, const char *prefix) {
+    return !strncmp(text, prefix, strlen(prefix));
+}
 
 Layout arrow_layout(const ArrowSchema *type) {
     static const struct {
         const char *format;
         Layout layout;
     } known[] = {
-        {"b", {KIND_INTEGER, 0, false}},  {"c", {KIND_INTEGER, 1, true}},   {"C", {KIND_INTEGER, 1, false}},
-        {"s", {KIND_INTEGER, 2, true}},   {"S", {KIND_INTEGER, 2, false}},  {"i", {KIND_INTEGER, 4, true}},
-        {"I", {KIND_INTEGER, 4, false}},  {"l", {KIND_INTEGER, 8, true}},   {"L", {KIND_INTEGER, 8, false}},
-        {"f", {KIND_FLOAT, 4, true}},     {"g", {KIND_FLOAT, 8, true}},     {"u", {KIND_TEXT, 4, true}},
-        {"z", {KIND_TEXT, 4, true}},      {"U", {KIND_TEXT, 8, true}},      {"Z", {KIND_TEXT, 8, true}},
-        {"tdD", {KIND_INTEGER, 4, true}}, {"tdm", {KIND_INTEGER, 8, true}}, {"tts", {KIND_INTEGER, 4, true}},
-        {"ttm", {KIND_INTEGER, 4, true}}, {"ttu", {KIND_INTEGER, 8, true}}, {"ttn", {KIND_INTEGER, 8, true}},
-        {"ts", {KIND_INTEGER, 8, true}},  {"tD", {KIND_INTEGER, 8, true}},
+        {"b", {KIND_INTEGER, 0, false}},  {"c", {KIND_INTEGER, 1, true}},
+        {"C", {KIND_INTEGER, 1, false}},  {"s", {KIND_INTEGER, 2, true}},
+        {"S", {KIND_INTEGER, 2, false}},  {"i", {KIND_INTEGER, 4, true}},
+        {"I", {KIND_INTEGER, 4, false}},  {"l", {KIND_INTEGER, 8, true}},
+        {"L", {KIND_INTEGER, 8, false}},  {"f", {KIND_FLOAT, 4, true}},
+        {"g", {KIND_FLOAT, 8, true}},     {"u", {KIND_TEXT, 4, true}},
+        {"z", {KIND_TEXT, 4, true}},      {"U", {KIND_TEXT, 8, true}},
+        {"Z", {KIND_TEXT, 8, true}},      {"tdD", {KIND_INTEGER, 4, true}},
+        {"tdm", {KIND_INTEGER, 8, true}}, {"tts", {KIND_INTEGER, 4, true}},
+        {"ttm", {KIND_INTEGER, 4, true}}, {"ttu", {KIND_INTEGER, 8, true}},
+        {"ttn", {KIND_INTEGER, 8, true}}, {"ts", {KIND_INTEGER, 8, true}},
+        {"tD", {KIND_INTEGER, 8, true}},
     };
     const char *format = type->format;
     if (!type->dictionary) {
@@ -24,10 +30,12 @@ Layout arrow_layout(const ArrowSchema *type) {
             if (starts_with(format, known[i].format)) return known[i].layout;
         /* A decimal is "d:precision,scale", with a third number if it is not 128 bits wide. */
         const char *last = strrchr(format, ',');
-        if (starts_with(format, "d:") && last && (last == strchr(format, ',') || !strcmp(last, ",128")))
+        if (starts_with(format, "d:") && last &&
+            (last == strchr(format, ',') || !strcmp(last, ",128")))
             return (Layout){KIND_INTEGER, 16, true};
     }
-    fail(FAIL_ARGUMENT, "the kernels do not read the Arrow format '%s'", type->dictionary ? "dictionary" : format);
+    fail(FAIL_ARGUMENT, "the kernels do not read the Arrow format '%s'",
+         type->dictionary ? "dictionary" : format);
 }
 
 static void check_stream(ArrowArrayStream *stream, int status) {
@@ -85,8 +93,11 @@ static void release_array(ArrowArray *array) {
 static Exported *begin_export(ArrowArray *array, size_t rows, int buffers) {
     Exported *exported = calloc(1, sizeof *exported);
     if (!exported) fail(FAIL_NO_MEMORY, "out of memory");
-    *array = (ArrowArray){.length = rows, .n_buffers = buffers, .buffers = exported->buffers,
-                          .release = release_array, .private_data = exported};
+    *array = (ArrowArray){.length = rows,
+                          .n_buffers = buffers,
+                          .buffers = exported->buffers,
+                          .release = release_array,
+                          .private_data = exported};
     return exported;
 }
 
@@ -98,9 +109,11 @@ void arrow_export(const Table *table, size_t chunk, ArrowArray *out) {
     for (int i = 0; i < table->columns; i++) {
         const Chunk *column = table_chunk(table, chunk) + i;
         out->children[out->n_children++] = &arrays[i];
-        Exported *exported = begin_export(&arrays[i], rows, table->layouts[i].kind == KIND_TEXT ? 3 : 2);
+        Exported *exported =
+            begin_export(&arrays[i], rows, table->layouts[i].kind == KIND_TEXT ? 3 : 2);
         arrays[i].null_count = column->nulls;
         const void *buffers[] = {column->validity, column->values, column->text};
-        for (int k = 0; k < 3; k++) heap_adopt(&exported->heap, (void *)(exported->buffers[k] = buffers[k]));
+        for (int k = 0; k < 3; k++)
+            heap_adopt(&exported->heap, (void *)(exported->buffers[k] = buffers[k]));
     }
 }

@@ -47,7 +47,8 @@ static void finish_append(Builder *builder, const uint8_t *flags, size_t count) 
     builder->rows += count;
 }
 
-void builder_append_ends(Builder *builder, const int64_t *ends, const uint8_t *flags, size_t count) {
+void builder_append_ends(Builder *builder, const int64_t *ends, const uint8_t *flags,
+                         size_t count) {
     unsigned bytes = builder->layout.bytes;
     if (!builder->values.size) buffer_zeros(&builder->values, bytes);
     simd->truncate(ends, count, bytes, buffer_extend(&builder->values, count * bytes));
@@ -110,7 +111,8 @@ void builder_append(Builder *builder, const Vector *vector, size_t count) {
 }
 
 Chunk builder_finish(Builder *builder) {
-    Chunk chunk = {builder->validity.bytes, builder->values.bytes, builder->text.bytes, 0, builder->nulls};
+    Chunk chunk = {builder->validity.bytes, builder->values.bytes, builder->text.bytes, 0,
+                   builder->nulls};
     builder_init(builder, builder->values.heap, builder->layout);
     return chunk;
 }

@@ -31,12 +31,14 @@ INLINE bool holds_number(const Intervals *set, int128 number) {
     return (uint128)number - (uint128)span->least <= span_width(*span);
 }
 
-static void test_one_span(Span span, const int64_t *values, size_t count, uint8_t *restrict inside) {
+static void test_one_span(Span span, const int64_t *values, size_t count,
+                          uint8_t *restrict inside) {
     if (span.least > INT64_MAX || span.greatest < INT64_MIN) {
         memset(inside, 0, count);
         return;
     }
-    uint64_t least = (int64_t)MAX(span.least, INT64_MIN), width = (int64_t)MIN(span.greatest, INT64_MAX) - least;
+    uint64_t least = (int64_t)MAX(span.least, INT64_MIN),
+             width = (int64_t)MIN(span.greatest, INT64_MAX) - least;
     for (size_t i = 0; i < count; i++) inside[i] = values[i] - least <= width;
 }
 
@@ -46,7 +48,8 @@ void intervals_test(const Intervals *set, const Vector *values, size_t count, ui
     } else if (values->form == FORM_TEXT) {
         for (size_t i = 0; i < count; i++) inside[i] = holds_text(set, values->text[i]);
     } else if (values->form == FORM_FLOAT) {
-        for (size_t i = 0; i < count; i++) inside[i] = holds_number(set, float_rank(values->real[i]));
+        for (size_t i = 0; i < count; i++)
+            inside[i] = holds_number(set, float_rank(values->real[i]));
     } else if (values->form == FORM_WIDE) {
         for (size_t i = 0; i < count; i++) inside[i] = holds_number(set, values->wide[i]);
     } else if (set->count == 1) {

@@ -6,7 +6,8 @@
 enum { INLINE_BYTES = 15, FIRST_SLOT_BITS = 8 };
 #define LONG_TEXT (1ull << 63)
 
-void key_shape_init(KeyShape *shape, Heap *heap, int count, const Form *forms, const bool *nullable) {
+void key_shape_init(KeyShape *shape, Heap *heap, int count, const Form *forms,
+                    const bool *nullable) {
     *shape = (KeyShape){count, forms, nullable, ALLOC(heap, int, count)};
     for (int key = 0; key < count; key++)
         if (nullable[key]) shape->null_words = key / 64 + 1;
@@ -18,7 +19,8 @@ void key_shape_init(KeyShape *shape, Heap *heap, int count, const Form *forms, c
     }
 }
 
-void keyset_init(KeySet *set, Heap *heap, const KeyShape *shape, size_t stride, const uint64_t *blank) {
+void keyset_init(KeySet *set, Heap *heap, const KeyShape *shape, size_t stride,
+                 const uint64_t *blank) {
     *set = (KeySet){shape, stride, blank, {heap}, .slot_bits = FIRST_SLOT_BITS, .texts = {heap}};
     set->slots = NEW(heap, uint64_t, 1 << FIRST_SLOT_BITS);
     set->probes = ALLOC(heap, uint64_t, VECTOR_ROWS * shape->words);
@@ -30,7 +32,8 @@ INLINE void spell_text(Text text, uint64_t *words) {
         words[1] = LONG_TEXT | (uint64_t)text.size << 32 | (uint32_t)hash_text(text);
     } else if (text.size >= 8) {
         words[0] = load_64(text.bytes);
-        words[1] = load_64(text.bytes + text.size - 8) >> 8 >> (15 - text.size) * 8 | (uint64_t)text.size << 56;
+        words[1] = load_64(text.bytes + text.size - 8) >> 8 >> (15 - text.size) * 8 |
+                   (uint64_t)text.size << 56;
     } else {
         words[0] = load_partial(text.bytes, text.size);
         words[1] = (uint64_t)text.size << 56;
@@ -38,11 +41,13 @@ INLINE void spell_text(Text text, uint64_t *words) {
 }
 
 INLINE Text spelled_text(const uint64_t *words) {
-    if (words[1] & LONG_TEXT) return (Text){(const uint8_t *)(uintptr_t)words[0], (words[1] & ~LONG_TEXT) >> 32};
+    if (words[1] & LONG_TEXT)
+        return (Text){(const uint8_t *)(uintptr_t)words[0], (words[1] & ~LONG_TEXT) >> 32};
     return (Text){(const uint8_t *)words, words[1] >> 56};
 }
 
-INLINE void spell_key(KeySet *set, int key, const Vector *vector, const uint32_t *subset, size_t count) {
+INLINE void spell_key(KeySet *set, int key, const Vector *vector, const uint32_t *subset,
+                      size_t count) {
     const KeyShape *shape = set->shape;
     size_t words = shape->words;
     Form form = shape->forms[key];
@@ -78,7 +83,8 @@ INLINE uint32_t hash_key(const KeyShape *shape, const uint64_t *key, int words, 
         bool skip = has_text && i + 1 < words && key[i + 1] & LONG_TEXT;
         if (skip && words > 2) {
             skip = false;
-            for (int k = 0; k < shape->count; k++) skip |= shape->offsets[k] == i && shape->forms[k] == FORM_TEXT;
+            for (int k = 0; k < shape->count; k++)
+                skip |= shape->offsets[k] == i && shape->forms[k] == FORM_TEXT;
         }
         hash = hash_add(hash, skip ? 0 : key[i]);
     }
@@ -92,12 +98,15 @@ static bool same_long_keys(const KeyShape *shape, const uint64_t *a, const uint6
         Form form = shape->forms[key];
         if (form_bytes(form) == 16 && x[1] != y[1]) return false;
         if (x[0] == y[0]) continue;
-        if (form != FORM_TEXT || !(x[1] & LONG_TEXT) || !text_equal(spelled_text(x), spelled_text(y))) return false;
+        if (form != FORM_TEXT || !(x[1] & LONG_TEXT) ||
+            !text_equal(spelled_text(x), spelled_text(y)))
+            return false;
     }
     return true;
 }
 
-INLINE bool same_keys(const KeyShape *shape, const uint64_t *a, const uint64_t *b, int words, bool has_text) {
+INLINE bool same_keys(const KeyShape *shape, const uint64_t *a, const uint64_t *b, int words,
+                      bool has_text) {
     uint64_t different = 0;
     for (int i = 0; i < words; i++) different |= a[i] ^ b[i];
     return !different || (has_text && same_long_keys(shape, a, b));
@@ -130,8 +139,8 @@ static void keep_long_texts(KeySet *set, uint64_t *row) {
     }
 }
 
-INLINE void probe_as(KeySet *set, const uint64_t *keys, size_t key_stride, size_t count, uint32_t *restrict ids,
-                     bool add, int words, bool has_text) {
+INLINE void probe_as(KeySet *set, const uint64_t *keys, size_t key_stride, size_t count,
+                     uint32_t *restrict ids, bool add, int words, bool has_text) {
     const KeyShape *shape = set->shape;
     const size_t stride = set->stride, wrap = low_bits(set->slot_bits), shift = 32 - set->slot_bits;
     uint64_t *slots = set->slots, *rows = keyset_row(set, 0);
@@ -154,7 +163,9 @@ INLINE void probe_as(KeySet *set, const uint64_t *keys, size_t key_stride, size_
         for (;; at = (at + 1) & wrap) {
             uint64_t slot = slots[at];
             id = (uint32_t)slot - 1;
-            if (!slot || (slot >> 32 == hashes[i] && same_keys(shape, key, rows + id * stride, words, has_text))) break;
+            if (!slot || (slot >> 32 == hashes[i] &&
+                          same_keys(shape, key, rows + id * stride, words, has_text)))
+                break;
         }
         if (add && id == NO_KEY) {
             uint64_t *row = rows + (id = known++) * stride;
@@ -168,7 +179,8 @@ INLINE void probe_as(KeySet *set, const uint64_t *keys, size_t key_stride, size_
     if (add) set->rows.size = (set->count = known) * stride * 8;
 }
 
-INLINE void probe(KeySet *set, const uint64_t *keys, size_t key_stride, size_t count, uint32_t *ids, bool add) {
+INLINE void probe(KeySet *set, const uint64_t *keys, size_t key_stride, size_t count, uint32_t *ids,
+                  bool add) {
     int words = set->shape->words;
     bool has_text = set->shape->has_text;
     if (words == 1) probe_as(set, keys, key_stride, count, ids, add, 1, false);
@@ -177,9 +189,12 @@ INLINE void probe(KeySet *set, const uint64_t *keys, size_t key_stride, size_t c
     else probe_as(set, keys, key_stride, count, ids, add, words, has_text);
 }
 
-void keyset_insert(KeySet *set, const Vector *const *keys, const uint32_t *subset, size_t count, uint32_t *ids) {
+void keyset_insert(KeySet *set, const Vector *const *keys, const uint32_t *subset, size_t count,
+                   uint32_t *ids) {
     const KeyShape *shape = set->shape;
-    if (slots_for(set->count) > (size_t)1 << set->slot_bits || (set->count + count) * 4 > (size_t)3 << set->slot_bits) grow(set, set->count + count);
+    if (slots_for(set->count) > (size_t)1 << set->slot_bits ||
+        (set->count + count) * 4 > (size_t)3 << set->slot_bits)
+        grow(set, set->count + count);
     buffer_reserve(&set->rows, count * set->stride * 8);
     if (shape->null_words) memset(set->probes, 0, count * shape->words * 8);
     for (int key = 0; key < shape->count; key++) {
@@ -189,7 +204,8 @@ void keyset_insert(KeySet *set, const Vector *const *keys, const uint32_t *subse
     probe(set, set->probes, shape->words, count, ids, true);
 }
 
-void keyset_find(const KeySet *set, const KeySet *other, size_t first, size_t count, uint32_t *ids) {
+void keyset_find(const KeySet *set, const KeySet *other, size_t first, size_t count,
+                 uint32_t *ids) {
     probe((KeySet *)set, keyset_row(other, first), other->stride, count, ids, false);
 }
 

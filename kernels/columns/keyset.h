@@ -16,7 +16,8 @@ typedef struct {
     bool has_text;
 } KeyShape;
 
-void key_shape_init(KeyShape *shape, Heap *heap, int count, const Form *forms, const bool *nullable);
+void key_shape_init(KeyShape *shape, Heap *heap, int count, const Form *forms,
+                    const bool *nullable);
 
 typedef struct {
     const KeyShape *shape;
@@ -32,13 +33,17 @@ typedef struct {
 
 #define NO_KEY UINT32_MAX
 
-void keyset_init(KeySet *set, Heap *heap, const KeyShape *shape, size_t stride, const uint64_t *blank);
+void keyset_init(KeySet *set, Heap *heap, const KeyShape *shape, size_t stride,
+                 const uint64_t *blank);
 
-INLINE uint64_t *keyset_row(const KeySet *set, size_t id) { return (uint64_t *)set->rows.bytes + id * set->stride; }
+INLINE uint64_t *keyset_row(const KeySet *set, size_t id) {
+    return (uint64_t *)set->rows.bytes + id * set->stride;
+}
 
 /* Numbers the keys in the vectors, adding those that are new. With `subset`, only the keys at those
  * `count` positions. */
-void keyset_insert(KeySet *set, const Vector *const *keys, const uint32_t *subset, size_t count, uint32_t *ids);
+void keyset_insert(KeySet *set, const Vector *const *keys, const uint32_t *subset, size_t count,
+                   uint32_t *ids);
 
 /* Looks up at most a vector of rows of another set of the same shape; NO_KEY if absent. */
 void keyset_find(const KeySet *set, const KeySet *other, size_t first, size_t count, uint32_t *ids);

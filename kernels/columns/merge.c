@@ -11,10 +11,12 @@ typedef struct {
 } Head;
 
 static void load_key(const Table *table, uint32_t row, Value *key, Vector *spare) {
-    for (int column = 0; column < table->columns; column++) key[column] = table_value(table, column, row, spare);
+    for (int column = 0; column < table->columns; column++)
+        key[column] = table_value(table, column, row, spare);
 }
 
-static bool row_precedes(const Table *table, uint32_t row, const Value *key, bool inclusive, Vector *spare) {
+static bool row_precedes(const Table *table, uint32_t row, const Value *key, bool inclusive,
+                         Vector *spare) {
     for (int column = 0; column < table->columns; column++) {
         Value value = table_value(table, column, row, spare);
         int order = value_compare(&value, &key[column]);
@@ -24,7 +26,8 @@ static bool row_precedes(const Table *table, uint32_t row, const Value *key, boo
 }
 
 /* The first row from `low` that does not precede `key`. It gallops, so near rows are found fast. */
-static uint32_t skip_preceding(const Table *table, size_t low, size_t high, const Value *key, bool inclusive, Vector *spare) {
+static uint32_t skip_preceding(const Table *table, size_t low, size_t high, const Value *key,
+                               bool inclusive, Vector *spare) {
     for (size_t step = 1; low < high; step *= 2) {
         size_t probe = low + MIN(step, (high - low + 1) / 2) - 1;
         if (row_precedes(table, probe, key, inclusive, spare)) low = probe + 1;
@@ -84,7 +87,8 @@ bool merge_runs(const Table *table, const uint32_t *stops, size_t runs, uint32_t
         uint32_t stop = top->stop;
         if (count > 1) {
             const Head *next = &heads[lesser_child(heads, count, 0, columns)];
-            stop = skip_preceding(table, top->row + 1, stop, next->key, top->row < next->row, spare);
+            stop =
+                skip_preceding(table, top->row + 1, stop, next->key, top->row < next->row, spare);
         }
         moved |= top->row != done;
         while (top->row < stop) order[done++] = top->row++;
@@ -101,9 +105,11 @@ static void mark_changes(const Vector *vector, size_t count, uint8_t *restrict c
     else if (vector->form == FORM_WIDE)
         for (size_t i = 1; i < count; i++) changed[i] |= vector->wide[i] != vector->wide[i - 1];
     else if (vector->form == FORM_FLOAT)
-        for (size_t i = 1; i < count; i++) changed[i] |= float_rank(vector->real[i]) != float_rank(vector->real[i - 1]);
+        for (size_t i = 1; i < count; i++)
+            changed[i] |= float_rank(vector->real[i]) != float_rank(vector->real[i - 1]);
     else
-        for (size_t i = 1; i < count; i++) changed[i] = changed[i] || !text_equal(vector->text[i], vector->text[i - 1]);
+        for (size_t i = 1; i < count; i++)
+            changed[i] = changed[i] || !text_equal(vector->text[i], vector->text[i - 1]);
     if (vector->flagged)
         for (size_t i = 1; i < count; i++) changed[i] |= vector->flags[i] != vector->flags[i - 1];
 }

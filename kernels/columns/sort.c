@@ -4,7 +4,13 @@
 
 #include "runtime/pool.h"
 
-enum { DIGIT_BITS = 11, BUCKETS = 1 << DIGIT_BITS, FEW_ROWS = 24, SLICE_ROWS = 1 << 16, TEXT_STEP = 7 };
+enum {
+    DIGIT_BITS = 11,
+    BUCKETS = 1 << DIGIT_BITS,
+    FEW_ROWS = 24,
+    SLICE_ROWS = 1 << 16,
+    TEXT_STEP = 7
+};
 
 /* Word 0 of a key says whether it is null. */
 typedef struct {
@@ -50,11 +56,13 @@ static Level next_level(const Sort *sort, Level level, uint64_t word) {
 /* Seven bytes, then how many were left, so that a text sorts before its extensions. */
 INLINE uint64_t text_word(Text text, size_t word) {
     size_t skipped = MIN((word - 1) * TEXT_STEP, text.size), left = text.size - skipped;
-    if (left > TEXT_STEP) return (__builtin_bswap64(load_64(text.bytes + skipped)) & ~255ull) | (TEXT_STEP + 1);
+    if (left > TEXT_STEP)
+        return (__builtin_bswap64(load_64(text.bytes + skipped)) & ~255ull) | (TEXT_STEP + 1);
     return __builtin_bswap64(load_partial(text.bytes + skipped, left)) | left;
 }
 
-static void load_words(const Sort *sort, Level level, const Rows *rows, Vector *vector, uint64_t *restrict words) {
+static void load_words(const Sort *sort, Level level, const Rows *rows, Vector *vector,
+                       uint64_t *restrict words) {
     SortKey key = sort->keys[level.key];
     size_t count = rows->count;
     uint64_t flip = key.descending ? ~0ull : 0, flip_signed = flip ^ 1ull << 63;
@@ -68,7 +76,8 @@ static void load_words(const Sort *sort, Level level, const Rows *rows, Vector *
     else if (vector->form == FORM_TEXT)
         for (size_t i = 0; i < count; i++) words[i] = text_word(vector->text[i], level.word) ^ flip;
     else if (level.word == 1 && sort->table->layouts[key.column].bytes == 16)
-        for (size_t i = 0; i < count; i++) words[i] = (uint64_t)(vector->wide[i] >> 64) ^ flip_signed;
+        for (size_t i = 0; i < count; i++)
+            words[i] = (uint64_t)(vector->wide[i] >> 64) ^ flip_signed;
     else
         for (size_t i = 0; i < count; i++) words[i] = (uint64_t)vector->wide[i] ^ flip;
 }
@@ -94,11 +103,13 @@ static void insertion_sort(uint64_t *words, uint32_t *rows, size_t count) {
     }
 }
 
-static void count_digits(const Sort *sort, size_t start, size_t stop, uint64_t least, unsigned shift, uint32_t *counts) {
+static void count_digits(const Sort *sort, size_t start, size_t stop, uint64_t least,
+                         unsigned shift, uint32_t *counts) {
     for (size_t i = start; i < stop; i++) counts[(sort->words[i] - least) >> shift]++;
 }
 
-static void scatter(const Sort *sort, size_t start, size_t stop, uint64_t least, unsigned shift, uint32_t *places) {
+static void scatter(const Sort *sort, size_t start, size_t stop, uint64_t least, unsigned shift,
+                    uint32_t *places) {
     const uint64_t *words = sort->words;
     const uint32_t *rows = sort->rows;
     uint64_t *spare_words = sort->spare_words;
@@ -123,7 +134,8 @@ static void sort_words(const Sort *sort, size_t start, size_t stop) {
     }
     Survey seen = survey(sort->words + start, count);
     if (seen.sorted) return;
-    unsigned bits = bit_width(seen.greatest - seen.least), digit = MIN(MIN(bits, bit_width(count)), DIGIT_BITS);
+    unsigned bits = bit_width(seen.greatest - seen.least),
+             digit = MIN(MIN(bits, bit_width(count)), DIGIT_BITS);
     uint32_t places[BUCKETS], buckets = 1 << digit, place = start;
     memset(places, 0, buckets * 4);
     count_digits(sort, start, stop, seen.least, bits - digit, places);
@@ -184,12 +196,14 @@ static void load_slice(void *context, int worker, size_t slice) {
 
 static void count_slice(void *context, int worker, size_t slice) {
     Sort *sort = context;
-    count_digits(sort, slice * sort->slice_rows, slice_stop(sort, slice), sort->whole.least, sort->shift, sort->places[slice]);
+    count_digits(sort, slice * sort->slice_rows, slice_stop(sort, slice), sort->whole.least,
+                 sort->shift, sort->places[slice]);
 }
 
 static void scatter_slice(void *context, int worker, size_t slice) {
     Sort *sort = context;
-    scatter(sort, slice * sort->slice_rows, slice_stop(sort, slice), sort->whole.least, sort->shift, sort->places[slice]);
+    scatter(sort, slice * sort->slice_rows, slice_stop(sort, slice), sort->whole.least, sort->shift,
+            sort->places[slice]);
 }
 
 static void sort_bucket(void *context, int worker, size_t bucket) {
@@ -201,7 +215,8 @@ static void sort_bucket(void *context, int worker, size_t bucket) {
 
 /* Loads the first level at which the rows differ. False if there is none. */
 static bool load_first_level(Sort *sort, int threads, size_t slices) {
-    for (; sort->level.key < sort->key_count; sort->level = next_level(sort, sort->level, sort->whole.least)) {
+    for (; sort->level.key < sort->key_count;
+         sort->level = next_level(sort, sort->level, sort->whole.least)) {
         parallel_for(threads, slices, load_slice, sort);
         Survey *whole = &sort->whole;
         *whole = sort->surveys[0];
@@ -231,7 +246,8 @@ static void sort_by_buckets(Sort *sort, int threads, size_t slices) {
     parallel_for(threads, BUCKETS, sort_bucket, sort);
 }
 
-bool sort_rows(const Table *table, const SortKey *keys, int key_count, int threads, uint32_t *order) {
+bool sort_rows(const Table *table, const SortKey *keys, int key_count, int threads,
+               uint32_t *order) {
     size_t count = table->rows, slices = MIN(divide_up(count, SLICE_ROWS), (size_t)threads * 8);
     for (size_t i = 0; i < count; i++) order[i] = i;
     if (count < 2) return false;

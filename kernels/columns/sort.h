@@ -12,7 +12,8 @@ typedef struct {
 enum { SORT_BYTES_PER_ROW = 24 };
 
 /* Writes the rows' stable order. False if it is the order that they have. */
-bool sort_rows(const Table *table, const SortKey *keys, int key_count, int threads, uint32_t *order);
+bool sort_rows(const Table *table, const SortKey *keys, int key_count, int threads,
+               uint32_t *order);
 
 /* Every column in turn, ascending with nulls last, on the scratch heap. */
 SortKey *ascending_keys(int count);
@@ -22,7 +23,8 @@ SortKey *ascending_keys(int count);
 /* `sort_rows` for consecutive runs that are each in order; run i ends at row `stops[i]`. */
 bool merge_runs(const Table *table, const uint32_t *stops, size_t runs, uint32_t *order);
 
-/* How many of the sorted rows are below, or with `inclusive` not above, the first row of `bound`. */
+/* How many of the sorted rows are below, or with `inclusive` not above, the first row of `bound`.
+ */
 uint32_t count_rows_before(const Table *table, const Table *bound, bool inclusive);
 
 /* Lists the positions in `order` (which may be NULL) where the row differs from the one before. */

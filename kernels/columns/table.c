@@ -1,19 +1,27 @@
 #include "columns/table.h"
 
 void table_init(Table *table, Heap *heap, int columns, const Layout *layouts, bool padded) {
-    *table = (Table){.columns = columns, .layouts = layouts, .chunks = {heap}, .starts = {heap},
-                     .guide = {heap}, .has_nulls = NEW(heap, bool, columns), .padded = padded};
+    *table = (Table){.columns = columns,
+                     .layouts = layouts,
+                     .chunks = {heap},
+                     .starts = {heap},
+                     .guide = {heap},
+                     .has_nulls = NEW(heap, bool, columns),
+                     .padded = padded};
     PUSH(&table->starts, uint32_t);
 }
 
 void table_add(Table *table, size_t rows, const Chunk *chunks) {
     if (!rows) return;
-    if (rows > UINT32_MAX - VECTOR_ROWS - table->rows) fail(FAIL_LIMIT, "more than 4 billion rows in memory at once");
+    if (rows > UINT32_MAX - VECTOR_ROWS - table->rows)
+        fail(FAIL_LIMIT, "more than 4 billion rows in memory at once");
     buffer_append(&table->chunks, chunks, table->columns * sizeof(Chunk));
     *PUSH(&table->starts, uint32_t) = table->rows += rows;
-    while (table->guide.size / 4 < divide_up(table->rows, VECTOR_ROWS)) *PUSH(&table->guide, uint32_t) = table->chunk_count;
+    while (table->guide.size / 4 < divide_up(table->rows, VECTOR_ROWS))
+        *PUSH(&table->guide, uint32_t) = table->chunk_count;
     table->chunk_count++;
-    for (int column = 0; column < table->columns; column++) table->has_nulls[column] |= chunks[column].validity != NULL;
+    for (int column = 0; column < table->columns; column++)
+        table->has_nulls[column] |= chunks[column].validity != NULL;
 }
 
 Span layout_span(Layout layout) {
@@ -38,7 +46,8 @@ INLINE const Chunk *locate(const Table *table, int column, size_t *row, size_t *
     return chunk;
 }
 
-INLINE void load_value(Layout layout, const Chunk *chunk, size_t at, Vector *restrict out, size_t i) {
+INLINE void load_value(Layout layout, const Chunk *chunk, size_t at, Vector *restrict out,
+                       size_t i) {
     const uint8_t *value = chunk->values + at * layout.bytes;
     if (layout.kind == KIND_TEXT) {
         size_t start = layout.bytes == 4 ? load_32(value) : load_64(value);
@@ -54,7 +63,8 @@ INLINE void load_value(Layout layout, const Chunk *chunk, size_t at, Vector *res
         if (layout.is_signed) out->narrow[i] = load_64(value);
         else out->wide[i] = load_64(value);
     } else if (layout.bytes == 4) {
-        out->narrow[i] = layout.is_signed ? (int64_t)(int32_t)load_32(value) : (int64_t)load_32(value);
+        out->narrow[i] =
+            layout.is_signed ? (int64_t)(int32_t)load_32(value) : (int64_t)load_32(value);
     } else if (layout.bytes == 2) {
         uint16_t bits;
         memcpy(&bits, value, 2);
@@ -66,11 +76,13 @@ INLINE void load_value(Layout layout, const Chunk *chunk, size_t at, Vector *res
     }
 }
 
-INLINE void load_as(Layout layout, const Table *table, int column, Rows rows, Vector *restrict out) {
+INLINE void load_as(Layout layout, const Table *table, int column, Rows rows,
+                    Vector *restrict out) {
     size_t left;
     if (rows.index && table->chunk_count == 1) {
         Chunk chunk = table_chunk(table, 0)[column];
-        for (size_t i = 0; i < rows.count; i++) load_value(layout, &chunk, rows.index[i] + chunk.offset, out, i);
+        for (size_t i = 0; i < rows.count; i++)
+            load_value(layout, &chunk, rows.index[i] + chunk.offset, out, i);
     } else if (rows.index) {
         for (size_t i = 0; i < rows.count; i++) {
             size_t at = rows.index[i];
@@ -100,23 +112,28 @@ static void load_flags(const Table *table, int column, Rows rows, uint8_t *flags
 
 void table_load(const Table *table, int column, const Rows *rows, Vector *out) {
     Layout layout = table->layouts[column];
-#define LOAD(KIND, BYTES, SIGNED)                                                     \
-    if (layout.kind == KIND && layout.bytes == BYTES && layout.is_signed == SIGNED)   \
-    load_as((Layout){KIND, BYTES, SIGNED}, table, column, *rows, out)
-    LOAD(KIND_INTEGER, 8, true);
-    else LOAD(KIND_INTEGER, 4, true);
-    else LOAD(KIND_TEXT, 4, true);
-    else LOAD(KIND_TEXT, 8, true);
-    else LOAD(KIND_FLOAT, 8, true);
-    else LOAD(KIND_FLOAT, 4, true);
-    else LOAD(KIND_INTEGER, 16, true);
-    else LOAD(KIND_INTEGER, 2, true);
-    else LOAD(KIND_INTEGER, 1, true);
-    else LOAD(KIND_INTEGER, 8, false);
-    else LOAD(KIND_INTEGER, 4, false);
-    else LOAD(KIND_INTEGER, 2, false);
-    else LOAD(KIND_INTEGER, 1, false);
-    else LOAD(KIND_INTEGER, 0, false);
+#define CODE(kind, bytes, is_signed) (((kind) * 32 + (bytes)) * 2 + (is_signed))
+#define LOAD(kind, bytes, is_signed)                                                               \
+    case CODE(kind, bytes, is_signed):                                                             \
+        load_as((Layout){kind, bytes, is_signed}, table, column, *rows, out);                      \
+        break
+    switch (CODE(layout.kind, layout.bytes, layout.is_signed)) {
+        LOAD(KIND_INTEGER, 8, true);
+        LOAD(KIND_INTEGER, 4, true);
+        LOAD(KIND_TEXT, 4, true);
+        LOAD(KIND_TEXT, 8, true);
+        LOAD(KIND_FLOAT, 8, true);
+        LOAD(KIND_FLOAT, 4, true);
+        LOAD(KIND_INTEGER, 16, true);
+        LOAD(KIND_INTEGER, 2, true);
+        LOAD(KIND_INTEGER, 1, true);
+        LOAD(KIND_INTEGER, 8, false);
+        LOAD(KIND_INTEGER, 4, false);
+        LOAD(KIND_INTEGER, 2, false);
+        LOAD(KIND_INTEGER, 1, false);
+        LOAD(KIND_INTEGER, 0, false);
+    }
+#undef CODE
 #undef LOAD
     out->form = form_of(layout.kind, layout_span(layout));
     out->padded = table->padded;

@@ -39,7 +39,9 @@ INLINE int64_t float_rank(double value) {
 }
 
 INLINE double float_of_rank(int64_t rank) {
-    uint64_t bits = rank > INFINITY_BITS ? 0x7ff8000000000000 : rank < 0 ? -(uint64_t)rank | 1ull << 63 : (uint64_t)rank;
+    uint64_t bits = rank > INFINITY_BITS ? 0x7ff8000000000000
+                    : rank < 0           ? -(uint64_t)rank | 1ull << 63
+                                         : (uint64_t)rank;
     double value;
     memcpy(&value, &bits, 8);
     return value;

@@ -14,10 +14,17 @@ void vector_fill(Vector *vector, Kind kind, const Value *value, size_t count) {
     vector->padded = !filler.text.size;
     if (vector->padded) filler.text.bytes = nothing;
     switch (vector->form) {
-    case FORM_NARROW: for (size_t i = 0; i < count; i++) vector->narrow[i] = filler.number; break;
-    case FORM_WIDE: for (size_t i = 0; i < count; i++) vector->wide[i] = filler.number; break;
-    case FORM_FLOAT: for (size_t i = 0; i < count; i++) vector->real[i] = filler.real; break;
-    case FORM_TEXT: for (size_t i = 0; i < count; i++) vector->text[i] = filler.text;
+    case FORM_NARROW:
+        for (size_t i = 0; i < count; i++) vector->narrow[i] = filler.number;
+        break;
+    case FORM_WIDE:
+        for (size_t i = 0; i < count; i++) vector->wide[i] = filler.number;
+        break;
+    case FORM_FLOAT:
+        for (size_t i = 0; i < count; i++) vector->real[i] = filler.real;
+        break;
+    case FORM_TEXT:
+        for (size_t i = 0; i < count; i++) vector->text[i] = filler.text;
     }
     vector->flagged = value->null;
     if (value->null) memset(vector->flags, FLAG_NULL, count);
@@ -47,7 +54,8 @@ void flags_from_validity(const uint8_t *validity, size_t first, size_t count, ui
     size_t i = 0;
     for (; i < count && (first + i) % 8; i++) flags[i] = !bit_at(validity, first + i);
     for (; i + 8 <= count; i += 8) {
-        uint64_t own_bits = (uint8_t)~validity[(first + i) / 8] * 0x0101010101010101ull & 0x8040201008040201;
+        uint64_t own_bits =
+            (uint8_t)~validity[(first + i) / 8] * 0x0101010101010101ull & 0x8040201008040201;
         store_64(flags + i, (own_bits + 0x7f7f7f7f7f7f7f7f) >> 7 & 0x0101010101010101);
     }
     for (; i < count; i++) flags[i] = !bit_at(validity, first + i);

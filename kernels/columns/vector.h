@@ -8,7 +8,8 @@
 typedef enum { FORM_NARROW, FORM_WIDE, FORM_FLOAT, FORM_TEXT } Form;
 
 /* A flag is 0 for a value and FLAG_NULL for a null. Larger flags name a failure, which travels like
- * a null and is raised only if the row is used. The slot of a flagged row holds a harmless value. */
+ * a null and is raised only if the row is used. The slot of a flagged row holds a harmless value.
+ */
 enum { FLAG_NULL = 1 };
 
 typedef struct {
@@ -35,14 +36,21 @@ typedef struct {
     uint32_t hole_count;
 } Rows;
 
-INLINE uint32_t row_at(const Rows *rows, size_t i) { return rows->index ? rows->index[i] : rows->start + i; }
+/* Loops over the `count` values of a vector. */
+#define EACH(i) for (size_t i = 0; i < count; i++)
+
+INLINE uint32_t row_at(const Rows *rows, size_t i) {
+    return rows->index ? rows->index[i] : rows->start + i;
+}
 
 /* The vector-sized piece of `count` rows that begins at `at`. Without `index` they are 0, 1, ... */
 INLINE Rows rows_from(const uint32_t *index, size_t at, size_t count) {
     return (Rows){index ? index + at : NULL, at, MIN(count - at, VECTOR_ROWS)};
 }
 
-INLINE uint8_t flag_at(const Vector *vector, size_t i) { return vector->flagged ? vector->flags[i] : 0; }
+INLINE uint8_t flag_at(const Vector *vector, size_t i) {
+    return vector->flagged ? vector->flags[i] : 0;
+}
 
 /* The flags, all zero if there were none. */
 INLINE uint8_t *vector_flags(Vector *vector) {
@@ -52,7 +60,10 @@ INLINE uint8_t *vector_flags(Vector *vector) {
 }
 
 INLINE Form form_of(Kind kind, Span span) {
-    return kind == KIND_FLOAT ? FORM_FLOAT : kind == KIND_TEXT ? FORM_TEXT : span_fits_64(span) ? FORM_NARROW : FORM_WIDE;
+    return kind == KIND_FLOAT   ? FORM_FLOAT
+           : kind == KIND_TEXT  ? FORM_TEXT
+           : span_fits_64(span) ? FORM_NARROW
+                                : FORM_WIDE;
 }
 
 INLINE size_t form_bytes(Form form) { return form == FORM_WIDE || form == FORM_TEXT ? 16 : 8; }

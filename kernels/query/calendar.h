@@ -21,12 +21,15 @@ INLINE Date date_of_days(int64_t days) {
     uint32_t in_century = quarters % ERA_DAYS | 3, in_year = in_century % 1461 / 4;
     uint32_t month = (5 * in_year + 2) / 153, day = in_year - (153 * month + 2) / 5 + 1;
     bool next_year = month >= 10;
-    return (Date){century * 100 + in_century / 1461 + next_year - ERAS_BACK * ERA_YEARS, next_year ? month - 9 : month + 3, day};
+    return (Date){century * 100 + in_century / 1461 + next_year - ERAS_BACK * ERA_YEARS,
+                  next_year ? month - 9 : month + 3, day};
 }
 
 /* A month outside 1 to 12 carries into the year. */
 INLINE int64_t month_start(int64_t year, int64_t month) {
-    uint64_t months = ((uint64_t)year + ERAS_BACK * ERA_YEARS) * 12 + month - 3, years = months / 12;
-    uint64_t days = years * 365 + years / 4 - years / 100 + years / 400 + (153 * (months % 12) + 2) / 5;
+    uint64_t months = ((uint64_t)year + ERAS_BACK * ERA_YEARS) * 12 + month - 3,
+             years = months / 12;
+    uint64_t days =
+        years * 365 + years / 4 - years / 100 + years / 400 + (153 * (months % 12) + 2) / 5;
     return days - MARCH_0000_TO_1970 - ERAS_BACK * ERA_DAYS;
 }

@@ -16,8 +16,10 @@ typedef struct {
 
 void collector_init(Collector *collector, Projection projection, Evaluator *evaluator) {
     Heap *heap = evaluator->heap;
-    *collector = (Collector){projection, evaluator, ALLOC(heap, Builder, projection.count), .growth = 1, .pieces = {heap}};
-    for (int i = 0; i < projection.count; i++) builder_init(&collector->builders[i], heap, projection.layouts[i]);
+    *collector = (Collector){projection, evaluator, ALLOC(heap, Builder, projection.count),
+                             .growth = 1, .pieces = {heap}};
+    for (int i = 0; i < projection.count; i++)
+        builder_init(&collector->builders[i], heap, projection.layouts[i]);
 }
 
 size_t collector_seal(Collector *collector) {
@@ -28,7 +30,8 @@ size_t collector_seal(Collector *collector) {
         bytes += collector->builders[i].values.size + collector->builders[i].text.size;
         chunks[i] = builder_finish(&collector->builders[i]);
     }
-    *PUSH(&collector->pieces, Piece) = (Piece){collector->evaluator->task, sequence, collector->rows, chunks};
+    *PUSH(&collector->pieces, Piece) =
+        (Piece){collector->evaluator->task, sequence, collector->rows, chunks};
     collector->rows = 0;
     return bytes;
 }
@@ -36,7 +39,8 @@ size_t collector_seal(Collector *collector) {
 /* The FSST column that output `i` is, which decodes straight into its builder. */
 static const Column *compressed_column(const Collector *collector, int i) {
     const Node *node = &collector->projection.program->nodes[collector->projection.nodes[i]];
-    const Column *column = node->op == OP_COLUMN ? part_column(collector->evaluator->part, node->field) : NULL;
+    const Column *column =
+        node->op == OP_COLUMN ? part_column(collector->evaluator->part, node->field) : NULL;
     return column && column->entry->mapping == MAPPING_FSST ? column : NULL;
 }
 
@@ -48,7 +52,8 @@ static bool texts_fit(Collector *collector) {
         if (builder->layout.kind != KIND_TEXT || builder->layout.bytes == 8) continue;
         const Column *column = compressed_column(collector, i);
         size_t more = column ? column->entry->text_size * (collector->last_part != evaluator->part)
-                             : texts_size(evaluate(evaluator, collector->projection.nodes[i]), evaluator->rows.count);
+                             : texts_size(evaluate(evaluator, collector->projection.nodes[i]),
+                                          evaluator->rows.count);
         if (builder->text.size + more > MOST_TEXT_BYTES) return false;
     }
     return true;
@@ -59,10 +64,14 @@ static void expect_growth(const Collector *collector, Builder *builder, size_t c
     if (collector->growth <= 1 || !builder->rows) return;
     size_t batch_text = builder->text.size / builder->rows * count;
     if (builder->values.capacity - builder->values.size > count * builder->layout.bytes &&
-        (!batch_text || builder->text.capacity - builder->text.size > 2 * batch_text + DECODING_ROOM))
+        (!batch_text ||
+         builder->text.capacity - builder->text.size > 2 * batch_text + DECODING_ROOM))
         return;
     double more = (builder->rows + count) * collector->growth * 1.05 - builder->rows;
-    builder_expect(builder, more, batch_text ? MIN(more * builder->text.size / builder->rows, MOST_TEXT_BYTES) + 3 * batch_text + DECODING_ROOM : 0);
+    builder_expect(builder, more,
+                   batch_text ? MIN(more * builder->text.size / builder->rows, MOST_TEXT_BYTES) +
+                                    3 * batch_text + DECODING_ROOM
+                              : 0);
 }
 
 static void add_halves(Collector *collector, const Rows *rows) {
@@ -85,7 +94,10 @@ void collector_add(Collector *collector, const Rows *rows) {
         int node = collector->projection.nodes[i];
         const Column *column = compressed_column(collector, i);
         expect_growth(collector, builder, rows->count);
-        if (column) column_append_decoded(column, rows, &evaluator->accesses[evaluator->program->nodes[node].field], evaluator_spare(evaluator, 0), builder);
+        if (column)
+            column_append_decoded(column, rows,
+                                  &evaluator->accesses[evaluator->program->nodes[node].field],
+                                  evaluator_spare(evaluator, 0), builder);
         else builder_append(builder, evaluate(evaluator, node), rows->count);
     }
     collector->rows += rows->count;
@@ -103,7 +115,8 @@ static void collector_add_nulls(Collector *collector, size_t count) {
 
 static int by_task(const void *left, const void *right) {
     const Piece *a = left, *b = right;
-    return a->task != b->task ? (a->task > b->task) - (a->task < b->task) : (a->sequence > b->sequence) - (a->sequence < b->sequence);
+    return a->task != b->task ? (a->task > b->task) - (a->task < b->task)
+                              : (a->sequence > b->sequence) - (a->sequence < b->sequence);
 }
 
 void collectors_drain(Collector *const *collectors, size_t count, Table *table) {
@@ -121,7 +134,8 @@ void collectors_drain(Collector *const *collectors, size_t count, Table *table) 
     heap_free(all.bytes);
 }
 
-/* Rows of segments ascend within each run of one position. Without `positions` there is one part. */
+/* Rows of segments ascend within each run of one position. Without `positions` there is one part.
+ */
 typedef struct {
     const Source *source;
     const int32_t *positions;
@@ -161,7 +175,8 @@ static void take_in_order(Heap *heap, Take *take, Projection projection, int thr
     for (int i = 0; i < threads; i++) {
         Heap *own = heap_child(heap);
         Access *accesses = NEW(own, Access, take->source->field_count);
-        for (int field = 0; field < take->source->field_count; field++) accesses[field].gather_below = TAKE_GATHER_BELOW;
+        for (int field = 0; field < take->source->field_count; field++)
+            accesses[field].gather_below = TAKE_GATHER_BELOW;
         Evaluator *evaluator = ALLOC(own, Evaluator, 1);
         evaluator_init(evaluator, own, projection.program, accesses);
         collector_init(take->collectors[i] = ALLOC(own, Collector, 1), projection, evaluator);
@@ -171,21 +186,26 @@ static void take_in_order(Heap *heap, Take *take, Projection projection, int thr
     collectors_drain(take->collectors, threads, out);
 }
 
-void take_rows(Heap *heap, const Table *table, int columns, const uint32_t *rows, size_t count, int threads, Table *out) {
+void take_rows(Heap *heap, const Table *table, int columns, const uint32_t *rows, size_t count,
+               int threads, Table *out) {
     Program program = {columns, NEW(heap, Node, columns)};
     int *nodes = ALLOC(heap, int, columns);
-    for (int i = 0; i < columns; i++) program.nodes[nodes[i] = i] = (Node){OP_COLUMN, table->layouts[i].kind, .field = i};
+    for (int i = 0; i < columns; i++)
+        program.nodes[nodes[i] = i] = (Node){OP_COLUMN, table->layouts[i].kind, .field = i};
     Part part = table_part(table);
     Source source = {1, &part, columns};
-    take_in_order(heap, &(Take){&source, NULL, rows, count}, (Projection){&program, columns, nodes, table->layouts}, threads, out);
+    take_in_order(heap, &(Take){&source, NULL, rows, count},
+                  (Projection){&program, columns, nodes, table->layouts}, threads, out);
 }
 
-void take_addresses(Heap *heap, const Source *source, Projection projection, const int32_t *positions,
-                    const uint32_t *rows, size_t count, int threads, Table *out) {
+void take_addresses(Heap *heap, const Source *source, Projection projection,
+                    const int32_t *positions, const uint32_t *rows, size_t count, int threads,
+                    Table *out) {
     static const Layout layouts[] = {{KIND_INTEGER, 4, true}, {KIND_INTEGER, 4, false}};
     Table addresses, stored;
     table_init(&addresses, heap, 2, layouts, false);
-    table_add(&addresses, count, (Chunk[]){{.values = (const uint8_t *)positions}, {.values = (const uint8_t *)rows}});
+    table_add(&addresses, count,
+              (Chunk[]){{.values = (const uint8_t *)positions}, {.values = (const uint8_t *)rows}});
     uint32_t *order = ALLOC(heap, uint32_t, count);
     if (!sort_rows(&addresses, ascending_keys(2), 2, threads, order)) {
         take_in_order(heap, &(Take){source, positions, rows, count}, projection, threads, out);
@@ -199,6 +219,7 @@ void take_addresses(Heap *heap, const Source *source, Projection projection, con
         sorted_rows[i] = rows[order[i]];
         places[order[i]] = i;
     }
-    take_in_order(heap, &(Take){source, sorted_positions, sorted_rows, count}, projection, threads, &stored);
+    take_in_order(heap, &(Take){source, sorted_positions, sorted_rows, count}, projection, threads,
+                  &stored);
     take_rows(heap, &stored, stored.columns, places, count, threads, out);
 }

@@ -8,7 +8,8 @@ typedef struct {
     Evaluator *evaluator;
     Builder *builders;
     size_t rows; /* in the builders */
-    /* The task's rows over those it has read: what the builders hold is expected to grow by this. */
+    /* The task's rows over those it has read: what the builders hold is expected to grow by this.
+     */
     double growth;
     const Part *last_part;
     Buffer pieces;
@@ -25,7 +26,9 @@ void collectors_drain(Collector *const *collectors, size_t count, Table *table);
 /* These put their result, and their working memory, on `heap`. */
 
 /* The first `columns` columns of the given rows of a table. */
-void take_rows(Heap *heap, const Table *table, int columns, const uint32_t *rows, size_t count, int threads, Table *out);
+void take_rows(Heap *heap, const Table *table, int columns, const uint32_t *rows, size_t count,
+               int threads, Table *out);
 /* A projection of the rows at the given addresses; all null where the position is negative. */
-void take_addresses(Heap *heap, const Source *source, Projection projection, const int32_t *positions,
-                    const uint32_t *rows, size_t count, int threads, Table *out);
+void take_addresses(Heap *heap, const Source *source, Projection projection,
+                    const int32_t *positions, const uint32_t *rows, size_t count, int threads,
+                    Table *out);

@@ -2,8 +2,6 @@
 
 #include "simd/simd.h"
 
-#define EACH for (size_t i = 0; i < count; i++)
-
 void evaluator_init(Evaluator *evaluator, Heap *heap, const Program *program, Access *accesses) {
     *evaluator = (Evaluator){program, heap, accesses, .slots = NEW(heap, Slot, program->count)};
 }
@@ -39,68 +37,87 @@ Evaluator *evaluator_of_entries(Evaluator *evaluator, const Column *column) {
 static void inherit_flags(Vector *out, const Vector *a, const Vector *b, size_t count) {
     uint8_t *restrict flags = out->flags;
     out->flagged = a->flagged || b->flagged;
-    if (a->flagged && b->flagged) EACH flags[i] = MAX(a->flags[i], b->flags[i]);
+    if (a->flagged && b->flagged)
+        EACH(i) flags[i] = MAX(a->flags[i], b->flags[i]);
     else if (out->flagged) memcpy(flags, a->flagged ? a->flags : b->flags, count);
 }
 
-INLINE int64_t holds(Op op, int order) { return op == OP_LESS ? order < 0 : op == OP_LESS_EQUAL ? order <= 0 : order == 0; }
+INLINE int64_t holds(Op op, int order) {
+    return op == OP_LESS ? order < 0 : op == OP_LESS_EQUAL ? order <= 0 : order == 0;
+}
 
-static void compare(Evaluator *evaluator, Op op, const Vector *a, const Vector *b, int64_t *restrict out) {
+static void compare(Evaluator *evaluator, Op op, const Vector *a, const Vector *b,
+                    int64_t *restrict out) {
     size_t count = evaluator->rows.count;
-    Combine how = op == OP_LESS ? COMBINE_LESS : op == OP_LESS_EQUAL ? COMBINE_LESS_EQUAL : COMBINE_EQUAL;
+    Combine how = op == OP_LESS         ? COMBINE_LESS
+                  : op == OP_LESS_EQUAL ? COMBINE_LESS_EQUAL
+                                        : COMBINE_EQUAL;
     if (a->form == FORM_NARROW && b->form == FORM_NARROW) {
         simd->combine(how, a->narrow, b->narrow, count, out);
     } else if (a->form == FORM_FLOAT) {
         int64_t *restrict ranks = evaluator_spare(evaluator, 0)->narrow;
-        EACH out[i] = float_rank(a->real[i]), ranks[i] = float_rank(b->real[i]);
+        EACH(i) out[i] = float_rank(a->real[i]), ranks[i] = float_rank(b->real[i]);
         simd->combine(how, out, ranks, count, out);
     } else if (a->form == FORM_TEXT) {
-        if (op == OP_EQUAL) EACH out[i] = text_equal(a->text[i], b->text[i]);
-        else EACH out[i] = holds(op, text_compare(a->text[i], b->text[i]));
+        if (op == OP_EQUAL)
+            EACH(i) out[i] = text_equal(a->text[i], b->text[i]);
+        else
+            EACH(i) out[i] = holds(op, text_compare(a->text[i], b->text[i]));
     } else {
         a = vector_as(a, FORM_WIDE, count, evaluator_spare(evaluator, 0));
         b = vector_as(b, FORM_WIDE, count, evaluator_spare(evaluator, 1));
-        EACH out[i] = holds(op, (a->wide[i] > b->wide[i]) - (a->wide[i] < b->wide[i]));
+        EACH(i) out[i] = holds(op, (a->wide[i] > b->wide[i]) - (a->wide[i] < b->wide[i]));
     }
 }
 
 /* One side that is known to be `deciding` settles the row, even if the other is null or failed. */
-static void connect(const Vector *a, const Vector *b, int64_t deciding, size_t count, Vector *restrict out) {
+static void connect(const Vector *a, const Vector *b, int64_t deciding, size_t count,
+                    Vector *restrict out) {
     if (!out->flagged) {
-        if (deciding) EACH out->narrow[i] = a->narrow[i] | b->narrow[i];
-        else EACH out->narrow[i] = a->narrow[i] & b->narrow[i];
+        if (deciding)
+            EACH(i) out->narrow[i] = a->narrow[i] | b->narrow[i];
+        else
+            EACH(i) out->narrow[i] = a->narrow[i] & b->narrow[i];
         return;
     }
-    EACH {
-        bool settled = (!flag_at(a, i) & (a->narrow[i] == deciding)) | (!flag_at(b, i) & (b->narrow[i] == deciding));
+    EACH(i) {
+        bool settled = (!flag_at(a, i) & (a->narrow[i] == deciding)) |
+                       (!flag_at(b, i) & (b->narrow[i] == deciding));
         out->narrow[i] = settled == deciding;
         out->flags[i] &= settled - 1;
     }
 }
 
-static void choose(Evaluator *evaluator, const Node *node, const Vector *test, Vector *restrict out) {
+static void choose(Evaluator *evaluator, const Node *node, const Vector *test,
+                   Vector *restrict out) {
     size_t count = evaluator->rows.count;
-    const Vector *a = evaluate_flagged(evaluator, node->args[1]), *b = evaluate_flagged(evaluator, node->args[2]);
+    const Vector *a = evaluate_flagged(evaluator, node->args[1]),
+                 *b = evaluate_flagged(evaluator, node->args[2]);
     if (a->form != out->form) a = vector_as(a, out->form, count, evaluator_spare(evaluator, 0));
     if (b->form != out->form) b = vector_as(b, out->form, count, evaluator_spare(evaluator, 1));
     int64_t known[VECTOR_ROWS];
-    if (test->flagged) EACH known[i] = test->narrow[i] & !test->flags[i];
+    if (test->flagged)
+        EACH(i) known[i] = test->narrow[i] & !test->flags[i];
     const int64_t *taken = test->flagged ? known : test->narrow;
-    if (form_bytes(out->form) == 8) EACH out->narrow[i] = b->narrow[i] ^ ((a->narrow[i] ^ b->narrow[i]) & -taken[i]);
-    else EACH memcpy(&out->wide[i], &(taken[i] ? a : b)->wide[i], 16);
+    if (form_bytes(out->form) == 8)
+        EACH(i) out->narrow[i] = b->narrow[i] ^ ((a->narrow[i] ^ b->narrow[i]) & -taken[i]);
+    else
+        EACH(i) memcpy(&out->wide[i], &(taken[i] ? a : b)->wide[i], 16);
     out->padded = a->padded && b->padded;
-    out->flagged = a->flagged || b->flagged || (test->flagged && evaluator->slots[node->args[0]].bounds.fallible);
+    out->flagged = a->flagged || b->flagged ||
+                   (test->flagged && evaluator->slots[node->args[0]].bounds.fallible);
     if (!out->flagged) return;
-    EACH {
+    EACH(i) {
         uint8_t flag = flag_at(b, i) ^ ((flag_at(a, i) ^ flag_at(b, i)) & -taken[i]);
         out->flags[i] = flag_at(test, i) > FLAG_NULL ? test->flags[i] : flag;
     }
 }
 
 static void measure(const Text *texts, bool characters, size_t count, int64_t *restrict out) {
-    EACH {
+    EACH(i) {
         size_t length = texts[i].size;
-        for (size_t at = 0; characters && at < texts[i].size; at++) length -= continues_character(texts[i].bytes[at]);
+        for (size_t at = 0; characters && at < texts[i].size; at++)
+            length -= continues_character(texts[i].bytes[at]);
         out[i] = length;
     }
 }
@@ -108,12 +125,14 @@ static void measure(const Text *texts, bool characters, size_t count, int64_t *r
 /* An entry's outcome is a small number, so its flag goes in the top byte. */
 static void tabulate_entries(Evaluator *evaluator, int id, const Column *column) {
     Evaluator *entries = evaluator_of_entries(evaluator, column);
-    int64_t *outcomes = evaluator->slots[id].by_entry = ALLOC(evaluator->heap, int64_t, entries->part->rows);
+    int64_t *outcomes = evaluator->slots[id].by_entry =
+        ALLOC(evaluator->heap, int64_t, entries->part->rows);
     for (size_t at = 0; at < entries->part->rows; at += VECTOR_ROWS) {
         Rows rows = rows_from(NULL, at, entries->part->rows);
         evaluator_begin(entries, &rows);
         const Vector *result = evaluate_flagged(entries, id);
-        for (size_t i = 0; i < rows.count; i++) outcomes[at + i] = (uint32_t)result->narrow[i] | (uint64_t)flag_at(result, i) << 56;
+        for (size_t i = 0; i < rows.count; i++)
+            outcomes[at + i] = (uint32_t)result->narrow[i] | (uint64_t)flag_at(result, i) << 56;
     }
 }
 
@@ -129,7 +148,8 @@ static bool look_up_entries(Evaluator *evaluator, int id, Vector *out) {
     column_load_codes(column, &evaluator->rows, &evaluator->accesses[node->field], out);
     simd->decode_entries(slot->by_entry, out->narrow, count, out->narrow);
     out->flagged = slot->bounds.nullable || slot->bounds.fallible;
-    if (out->flagged) EACH out->flags[i] = (uint64_t)out->narrow[i] >> 56, out->narrow[i] &= UINT32_MAX;
+    if (out->flagged)
+        EACH(i) out->flags[i] = (uint64_t)out->narrow[i] >> 56, out->narrow[i] &= UINT32_MAX;
     return true;
 }
 
@@ -138,9 +158,13 @@ static void compute_leaf(Evaluator *evaluator, const Node *node, Vector *out) {
     const Part *part = evaluator->part;
     size_t count = rows->count;
     out->flagged = false;
-    if (node->op == OP_COLUMN) part->load(part, node->field, node->kind, rows, evaluator->accesses ? &evaluator->accesses[node->field] : NULL, out);
-    else if (node->op == OP_ROW) EACH out->narrow[i] = row_at(rows, i);
-    else EACH out->narrow[i] = node->op == OP_TASK ? (int64_t)evaluator->task : part->position;
+    if (node->op == OP_COLUMN)
+        part->load(part, node->field, node->kind, rows,
+                   evaluator->accesses ? &evaluator->accesses[node->field] : NULL, out);
+    else if (node->op == OP_ROW)
+        EACH(i) out->narrow[i] = row_at(rows, i);
+    else
+        EACH(i) out->narrow[i] = node->op == OP_TASK ? (int64_t)evaluator->task : part->position;
 }
 
 static const Vector *compute(Evaluator *evaluator, int id, Vector *out) {
@@ -155,29 +179,39 @@ static const Vector *compute(Evaluator *evaluator, int id, Vector *out) {
     const Vector *a = evaluate_flagged(evaluator, node->args[0]);
     const Vector *b = node->arg_count == 2 ? evaluate_flagged(evaluator, node->args[1]) : a;
     Span given = evaluator->slots[node->args[0]].bounds.span;
-    if (node->op == OP_CHECK && given.least >= node->allowed.least && given.greatest <= node->allowed.greatest) return a;
+    if (node->op == OP_CHECK && given.least >= node->allowed.least &&
+        given.greatest <= node->allowed.greatest)
+        return a;
     if (node->op == OP_IF && !a->flagged) {
         /* A batch that all goes one way does not compute the other. */
         size_t taken = simd->sum(a->narrow, count);
-        if (!taken || taken == count) return vector_as(evaluate_flagged(evaluator, node->args[taken ? 1 : 2]), out->form, count, out);
+        if (!taken || taken == count)
+            return vector_as(evaluate_flagged(evaluator, node->args[taken ? 1 : 2]), out->form,
+                             count, out);
     }
     inherit_flags(out, a, b, count);
     uint8_t inside[VECTOR_ROWS];
     switch (node->op) {
-    case OP_LESS: case OP_LESS_EQUAL: case OP_EQUAL: compare(evaluator, node->op, a, b, out->narrow); break;
-    case OP_AND: case OP_OR: connect(a, b, node->op == OP_OR, count, out); break;
-    case OP_NOT: EACH out->narrow[i] = a->narrow[i] ^ 1; break;
+    case OP_LESS:
+    case OP_LESS_EQUAL:
+    case OP_EQUAL: compare(evaluator, node->op, a, b, out->narrow); break;
+    case OP_AND:
+    case OP_OR: connect(a, b, node->op == OP_OR, count, out); break;
+    case OP_NOT:
+        EACH(i) out->narrow[i] = a->narrow[i] ^ 1;
+        break;
     case OP_IF: choose(evaluator, node, a, out); break;
     case OP_LIKE: pattern_match(&node->pattern, a->text, count, out->narrow); break;
     case OP_LENGTH: measure(a->text, node->option, count, out->narrow); break;
     case OP_IS_NULL:
-        EACH out->narrow[i] = flag_at(a, i) == FLAG_NULL;
+        EACH(i) out->narrow[i] = flag_at(a, i) == FLAG_NULL;
         out->flagged &= evaluator->slots[id].bounds.fallible;
-        if (out->flagged) EACH out->flags[i] -= out->flags[i] == FLAG_NULL;
+        if (out->flagged)
+            EACH(i) out->flags[i] -= out->flags[i] == FLAG_NULL;
         break;
     case OP_WITHIN:
         intervals_test(&node->set, a, count, inside);
-        EACH out->narrow[i] = inside[i];
+        EACH(i) out->narrow[i] = inside[i];
         break;
     default: compute_numbers(evaluator, node, a, b, out);
     }
@@ -191,7 +225,9 @@ const Vector *evaluate_flagged(Evaluator *evaluator, int id) {
     const Node *node = &evaluator->program->nodes[id];
     Bounds bounds = slot->bounds;
     slot->batch = evaluator->batch;
-    slot->fixed = node->op == OP_CONSTANT || (node->kind == KIND_INTEGER && !span_width(bounds.span) && !bounds.nullable && !bounds.fallible);
+    slot->fixed =
+        node->op == OP_CONSTANT || (node->kind == KIND_INTEGER && !span_width(bounds.span) &&
+                                    !bounds.nullable && !bounds.fallible);
     if (!slot->fixed) return slot->result = compute(evaluator, id, slot->own);
     Value known = node->op == OP_CONSTANT ? node->constant : integer_value(bounds.span.least);
     vector_fill(slot->own, node->kind, &known, VECTOR_ROWS);
@@ -207,8 +243,11 @@ const Vector *evaluate(Evaluator *evaluator, int id) {
     const Vector *result = evaluate_flagged(evaluator, id);
     if (!result->flagged || !evaluator->slots[id].bounds.fallible) return result;
     uint8_t worst = 0;
-    for (size_t i = 0, count = evaluator->rows.count; i < count; i++) worst = MAX(worst, result->flags[i]);
+    for (size_t i = 0, count = evaluator->rows.count; i < count; i++)
+        worst = MAX(worst, result->flags[i]);
     if (worst > FLAG_NULL)
-        fail(FAIL_QUERY, "%s", worst < FLAG_FIRST_CHECK ? messages[worst] : evaluator->program->messages[worst - FLAG_FIRST_CHECK]);
+        fail(FAIL_QUERY, "%s",
+             worst < FLAG_FIRST_CHECK ? messages[worst]
+                                      : evaluator->program->messages[worst - FLAG_FIRST_CHECK]);
     return result;
 }

@@ -52,6 +52,7 @@ Vector *evaluator_spare(Evaluator *evaluator, int which);
 Bounds node_bounds(const Evaluator *evaluator, const Node *node);
 
 /* Computes an op of arithmetic or the calendar. `out` comes with its form and flags set. */
-void compute_numbers(Evaluator *evaluator, const Node *node, const Vector *a, const Vector *b, Vector *out);
+void compute_numbers(Evaluator *evaluator, const Node *node, const Vector *a, const Vector *b,
+                     Vector *out);
 /* One integer result. Returns its flag. */
 uint8_t compute_integer(Op op, int128 a, int128 b, int128 *out);

@@ -25,7 +25,8 @@ typedef struct {
 
 void filter_init(FilterRun *run, Heap *heap, const Filter *filter, Access *accesses);
 
-/* Binds to a part of which `rows` will be tested. With no rows it only looks at the part's bounds. */
+/* Binds to a part of which `rows` will be tested. With no rows it only looks at the part's bounds.
+ */
 Match filter_bind(FilterRun *run, const Part *part, size_t rows);
 
 /* For each page, call these three in turn. The last two take the count of rows in the mask, and

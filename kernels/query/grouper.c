@@ -2,11 +2,14 @@
 
 enum { MOST_PLACES = 1 << 23, PLACES_ALWAYS_WORTH_IT = 4096 };
 
-void group_keys_plan(GroupKeys *keys, Heap *heap, const int *nodes, int count, const Evaluator *whole, size_t rows) {
+void group_keys_plan(GroupKeys *keys, Heap *heap, const int *nodes, int count,
+                     const Evaluator *whole, size_t rows, int workers) {
     Form *forms = ALLOC(heap, Form, count);
     bool *nullable = ALLOC(heap, bool, count);
-    size_t affordable = heap->budget ? heap->budget->limit / 64 : MOST_PLACES;
-    *keys = (GroupKeys){nodes, .bounds = ALLOC(heap, Bounds, count), .most_places = MIN(MIN(MOST_PLACES, affordable), PLACES_ALWAYS_WORTH_IT + rows * 2)};
+    size_t affordable = heap->budget ? heap->budget->limit / 64 / workers : MOST_PLACES;
+    *keys = (GroupKeys){nodes, .bounds = ALLOC(heap, Bounds, count),
+                        .most_places = MIN(MIN(MOST_PLACES, affordable),
+                                           PLACES_ALWAYS_WORTH_IT + rows * 2 / workers)};
     for (int i = 0; i < count; i++) {
         Bounds bounds = whole->slots[nodes[i]].bounds;
         keys->bounds[i] = (Bounds){bounds.span, bounds.nullable};
@@ -16,9 +19,15 @@ void group_keys_plan(GroupKeys *keys, Heap *heap, const int *nodes, int count, c
     key_shape_init(&keys->shape, heap, count, forms, nullable);
 }
 
-void grouper_init(Grouper *grouper, Heap *heap, const GroupKeys *keys, size_t stride, const uint64_t *blank) {
+void grouper_init(Grouper *grouper, Heap *heap, const GroupKeys *keys, size_t stride,
+                  const uint64_t *blank) {
     int count = keys->shape.count;
-    *grouper = (Grouper){keys, .vectors = ALLOC(heap, const Vector *, count), .spares = NEW(heap, Vector *, count), .axes = NEW(heap, Axis, count), .next_axes = NEW(heap, Axis, count), .used_places = {heap}};
+    *grouper = (Grouper){keys,
+                         .vectors = ALLOC(heap, const Vector *, count),
+                         .spares = NEW(heap, Vector *, count),
+                         .axes = NEW(heap, Axis, count),
+                         .next_axes = NEW(heap, Axis, count),
+                         .used_places = {heap}};
     keyset_init(&grouper->set, heap, &keys->shape, stride, blank);
 }
 
@@ -29,17 +38,21 @@ static size_t plan_axes(const GroupKeys *keys, const Evaluator *evaluator, bool 
     for (int i = 0; i < keys->shape.count; i++) {
         const Node *node = &evaluator->program->nodes[keys->nodes[i]];
         Span span = whole ? keys->bounds[i].span : evaluator->slots[keys->nodes[i]].bounds.span;
-        const Column *dictionary = node->op == OP_COLUMN ? part_dictionary(evaluator->part, node->field) : NULL;
+        const Column *dictionary =
+            node->op == OP_COLUMN ? part_dictionary(evaluator->part, node->field) : NULL;
         if (dictionary) span = dictionary->entry->stored;
-        else if (keys->shape.forms[i] != FORM_NARROW || span_width(span) >= keys->most_places) return 0;
-        axes[i] = (Axis){dictionary, span.least, span_width(span) + 1, span_width(span) + 1 + keys->bounds[i].nullable};
+        else if (keys->shape.forms[i] != FORM_NARROW || span_width(span) >= keys->most_places)
+            return 0;
+        axes[i] = (Axis){dictionary, span.least, span_width(span) + 1,
+                         span_width(span) + 1 + keys->bounds[i].nullable};
         if ((places *= axes[i].places) > keys->most_places) return 0;
     }
     return places;
 }
 
 static bool same_axis(const Axis *a, const Axis *b) {
-    if (a->least != b->least || a->places != b->places || !a->dictionary != !b->dictionary) return false;
+    if (a->least != b->least || a->places != b->places || !a->dictionary != !b->dictionary)
+        return false;
     return !a->dictionary || same_dictionary(a->dictionary, b->dictionary);
 }
 
@@ -56,7 +69,8 @@ void grouper_bind(Grouper *grouper, const Evaluator *evaluator) {
     if (!places) places = plan_axes(keys, evaluator, false, axes);
     if (!(grouper->by_place = places)) return;
     bool same = true;
-    for (int i = 0; i < keys->shape.count; i++) same = same && same_axis(&grouper->axes[i], &axes[i]);
+    for (int i = 0; i < keys->shape.count; i++)
+        same = same && same_axis(&grouper->axes[i], &axes[i]);
     grouper->next_axes = grouper->axes;
     grouper->axes = axes;
     if (!same) forget_places(grouper);
@@ -70,23 +84,30 @@ static const Vector *axis_values(Grouper *grouper, Evaluator *evaluator, int key
     int node = grouper->keys->nodes[key];
     if (!grouper->spares[key]) grouper->spares[key] = vector_new(evaluator->heap);
     Vector *spare = grouper->spares[key];
-    if (!axis->dictionary) return vector_as(evaluate(evaluator, node), FORM_NARROW, evaluator->rows.count, spare);
-    column_load_codes(axis->dictionary, &evaluator->rows, &evaluator->accesses[evaluator->program->nodes[node].field], spare);
+    if (!axis->dictionary)
+        return vector_as(evaluate(evaluator, node), FORM_NARROW, evaluator->rows.count, spare);
+    column_load_codes(axis->dictionary, &evaluator->rows,
+                      &evaluator->accesses[evaluator->program->nodes[node].field], spare);
     return spare;
 }
 
-static void add_axis(const Axis *axis, const Vector *values, bool first, size_t count, uint32_t *restrict places) {
+static void add_axis(const Axis *axis, const Vector *values, bool first, size_t count,
+                     uint32_t *restrict places) {
     const uint32_t least = axis->least, size = axis->places, null = axis->values;
     if (values->flagged)
-        for (size_t i = 0; i < count; i++) places[i] = (first ? 0 : places[i] * size) + (values->flags[i] ? null : (uint32_t)values->narrow[i] - least);
+        for (size_t i = 0; i < count; i++)
+            places[i] = (first ? 0 : places[i] * size) +
+                        (values->flags[i] ? null : (uint32_t)values->narrow[i] - least);
     else if (first)
         for (size_t i = 0; i < count; i++) places[i] = (uint32_t)values->narrow[i] - least;
     else
-        for (size_t i = 0; i < count; i++) places[i] = places[i] * size + ((uint32_t)values->narrow[i] - least);
+        for (size_t i = 0; i < count; i++)
+            places[i] = places[i] * size + ((uint32_t)values->narrow[i] - least);
 }
 
 /* The key's values for the rows that missed. `out` may be `values`. */
-static const Vector *missed_values(const Axis *axis, const Vector *values, const uint32_t *missed, size_t count, Vector *out) {
+static const Vector *missed_values(const Axis *axis, const Vector *values, const uint32_t *missed,
+                                   size_t count, Vector *out) {
     if (axis->dictionary) {
         uint32_t entries[VECTOR_ROWS];
         for (size_t i = 0; i < count; i++) entries[i] = values->narrow[missed[i]];
@@ -95,7 +116,8 @@ static const Vector *missed_values(const Axis *axis, const Vector *values, const
     }
     out->form = FORM_NARROW;
     out->flagged = values->flagged;
-    for (size_t i = 0; i < count; i++) out->narrow[i] = values->narrow[missed[i]], out->flags[i] = flag_at(values, missed[i]);
+    for (size_t i = 0; i < count; i++)
+        out->narrow[i] = values->narrow[missed[i]], out->flags[i] = flag_at(values, missed[i]);
     return out;
 }
 
@@ -110,7 +132,8 @@ static void fill_places(Grouper *grouper, const uint32_t *places, size_t count, 
         misses += !place;
     }
     for (int key = 0; key < grouper->keys->shape.count; key++)
-        grouper->vectors[key] = missed_values(&grouper->axes[key], grouper->vectors[key], missed, misses, grouper->spares[key]);
+        grouper->vectors[key] = missed_values(&grouper->axes[key], grouper->vectors[key], missed,
+                                              misses, grouper->spares[key]);
     keyset_insert(&grouper->set, grouper->vectors, NULL, misses, found);
     uint32_t *used = buffer_extend(&grouper->used_places, misses * 4);
     for (size_t i = 0; i < misses; i++) known[used[i] = places[missed[i]]] = found[i] + 1;
@@ -121,17 +144,20 @@ void grouper_assign(Grouper *grouper, Evaluator *evaluator, uint32_t *restrict i
     const GroupKeys *keys = grouper->keys;
     size_t count = evaluator->rows.count;
     if (!grouper->by_place) {
-        for (int key = 0; key < keys->shape.count; key++) grouper->vectors[key] = evaluate(evaluator, keys->nodes[key]);
+        for (int key = 0; key < keys->shape.count; key++)
+            grouper->vectors[key] = evaluate(evaluator, keys->nodes[key]);
         keyset_insert(&grouper->set, grouper->vectors, NULL, count, ids);
         return;
     }
     uint32_t places[VECTOR_ROWS], highest = 0;
     for (int key = 0; key < keys->shape.count; key++)
-        add_axis(&grouper->axes[key], grouper->vectors[key] = axis_values(grouper, evaluator, key), !key, count, places);
+        add_axis(&grouper->axes[key], grouper->vectors[key] = axis_values(grouper, evaluator, key),
+                 !key, count, places);
     const uint32_t *known = grouper->places;
     if (grouper->used_places.size * 8 > CACHED_BYTES)
         for (size_t i = 0; i < count; i++) __builtin_prefetch(&known[places[i]], 0, 2);
-    _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++) ids[i] = known[places[i]] - 1;
+    UNROLL_BY(4)
+    for (size_t i = 0; i < count; i++) ids[i] = known[places[i]] - 1;
     for (size_t i = 0; i < count; i++) highest = MAX(highest, ids[i]);
     if (highest == NO_KEY) fill_places(grouper, places, count, ids);
 }

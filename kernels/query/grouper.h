@@ -16,8 +16,9 @@ typedef struct {
     size_t most_places; /* the largest array that this many rows repay */
 } GroupKeys;
 
-/* `whole` is bound to all the parts, of which a worker reads about `rows` rows. */
-void group_keys_plan(GroupKeys *keys, Heap *heap, const int *nodes, int count, const Evaluator *whole, size_t rows);
+/* `whole` is bound to all the parts, of which the workers read `rows` rows between them. */
+void group_keys_plan(GroupKeys *keys, Heap *heap, const int *nodes, int count,
+                     const Evaluator *whole, size_t rows, int workers);
 
 typedef struct {
     const Column *dictionary; /* if the key's codes stand for it */
@@ -40,7 +41,8 @@ typedef struct {
     uint32_t merged_count;
 } Grouper;
 
-void grouper_init(Grouper *grouper, Heap *heap, const GroupKeys *keys, size_t stride, const uint64_t *blank);
+void grouper_init(Grouper *grouper, Heap *heap, const GroupKeys *keys, size_t stride,
+                  const uint64_t *blank);
 /* Once the evaluator is bound to a new part. */
 void grouper_bind(Grouper *grouper, const Evaluator *evaluator);
 void grouper_assign(Grouper *grouper, Evaluator *evaluator, uint32_t *ids);

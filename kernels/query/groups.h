@@ -21,14 +21,17 @@ typedef struct {
 } Groups;
 
 /* `parts` ends with NULL, and `rows` of their rows will be read. */
-void groups_init(Groups *groups, Heap *heap, const Grouping *grouping, const Part *const *parts, size_t rows, int workers);
+void groups_init(Groups *groups, Heap *heap, const Grouping *grouping, const Part *const *parts,
+                 size_t rows, int workers);
 void groups_start_worker(Groups *groups, int worker, Evaluator *evaluator);
 /* Once the worker's evaluator is bound to a new part. */
 void groups_bind(Groups *groups, int worker);
 void groups_add(Groups *groups, int worker, const Rows *rows);
 
 /* Shortcuts where there are no keys. */
-INLINE bool groups_only_count(const Groups *groups) { return !groups->grouping->key_count && states_only_count(&groups->states); }
+INLINE bool groups_only_count(const Groups *groups) {
+    return !groups->grouping->key_count && states_only_count(&groups->states);
+}
 void groups_add_count(Groups *groups, int worker, size_t rows);
 /* Adds every row of a part from its directory. False if it must be read instead. */
 bool groups_add_summary(Groups *groups, int worker, const Part *part);

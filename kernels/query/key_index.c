@@ -13,7 +13,8 @@ typedef struct {
 
 /* A test on the field that every row must pass. */
 static const Clause *required_test(const Filter *filter, int field) {
-    for (int id = 0; id < filter->count; id += filter->clauses[id].type == CLAUSE_ALL ? 1 : filter->clauses[id].size) {
+    for (int id = 0; id < filter->count;
+         id += filter->clauses[id].type == CLAUSE_ALL ? 1 : filter->clauses[id].size) {
         const Clause *clause = &filter->clauses[id];
         if (clause->type != CLAUSE_TEST) continue;
         const Node *node = &filter->program.nodes[clause->node];
@@ -30,7 +31,8 @@ static void add_stretch(const Search *search, uint32_t start, uint32_t stop) {
 static void narrow(const Search *search, int depth, uint32_t start, uint32_t stop) {
     if (start == stop) return;
     Evaluator *evaluator = &search->run->evaluator;
-    const Clause *test = depth < search->key_count ? required_test(search->run->filter, search->key[depth]) : NULL;
+    const Clause *test =
+        depth < search->key_count ? required_test(search->run->filter, search->key[depth]) : NULL;
     const Column *column = test ? part_column(evaluator->part, search->key[depth]) : NULL;
     /* Each probe of a page that is elsewhere would be a request. */
     if (!column || !column->segment->bytes) {
@@ -49,12 +51,19 @@ static void narrow(const Search *search, int depth, uint32_t start, uint32_t sto
     for (size_t i = first; i < last; i++) {
         const TextRange *range = set->texts ? &set->texts[i] : NULL;
         Value low = range ? text_value(range->start) : integer_value(set->spans[i].least);
-        Value high = !range ? integer_value(set->spans[i].greatest) : range->endless ? null : text_value(range->stop);
+        Value high = !range           ? integer_value(set->spans[i].greatest)
+                     : range->endless ? null
+                                      : text_value(range->stop);
         uint32_t from = column_search(column, start, stop, &low, false, spare);
         start = column_search(column, from, stop, &high, !range, spare);
-        narrow(search, (range ? text_range_is_point(*range) : !span_width(set->spans[i])) ? depth + 1 : search->key_count, from, start);
+        narrow(search,
+               (range ? text_range_is_point(*range) : !span_width(set->spans[i]))
+                   ? depth + 1
+                   : search->key_count,
+               from, start);
     }
-    if (test->nulls) narrow(search, depth + 1, column_search(column, start, stop, &null, false, spare), stop);
+    if (test->nulls)
+        narrow(search, depth + 1, column_search(column, start, stop, &null, false, spare), stop);
 }
 
 void filter_key_stretches(FilterRun *run, const int *key, int key_count, Buffer *stretches) {

@@ -13,13 +13,15 @@ Pattern pattern_compile(Heap *heap, Text text, int escape) {
         bool escaped = at + 1 < text.size && text.bytes[at] == escape;
         at += escaped;
         if (at < text.size && (escaped || text.bytes[at] != '%')) {
-            if ((wild[used] = !escaped && text.bytes[at] == '_')) piece.wild = wild + used - piece.literal.size;
+            if ((wild[used] = !escaped && text.bytes[at] == '_'))
+                piece.wild = wild + used - piece.literal.size;
             bytes[used++] = text.bytes[at];
             piece.literal.size++;
             continue;
         }
         bool inner = pattern.count++ && at < text.size;
-        if (inner && !piece.wild && piece.literal.size > pattern.required.size) pattern.required = piece.literal;
+        if (inner && !piece.wild && piece.literal.size > pattern.required.size)
+            pattern.required = piece.literal;
         buffer_append(&pieces, &piece, sizeof piece);
         if (at == text.size) break;
         piece = (PatternPiece){{bytes + used, 0}};
@@ -31,9 +33,14 @@ Pattern pattern_compile(Heap *heap, Text text, int escape) {
 /* Where the piece ends if it stands at `at`. */
 static size_t match_at(const PatternPiece *piece, Text text, size_t at) {
     size_t size = piece->literal.size;
-    if (!piece->wild) return !size || (size <= text.size - at && !memcmp(text.bytes + at, piece->literal.bytes, size)) ? at + size : NO_MATCH;
+    if (!piece->wild)
+        return !size || (size <= text.size - at &&
+                         !memcmp(text.bytes + at, piece->literal.bytes, size))
+                   ? at + size
+                   : NO_MATCH;
     for (size_t i = 0; i < size; i++) {
-        if (at == text.size || (!piece->wild[i] && text.bytes[at] != piece->literal.bytes[i])) return NO_MATCH;
+        if (at == text.size || (!piece->wild[i] && text.bytes[at] != piece->literal.bytes[i]))
+            return NO_MATCH;
         at++;
         while (piece->wild[i] && at < text.size && continues_character(text.bytes[at])) at++;
     }
@@ -59,7 +66,9 @@ static bool match_end(const PatternPiece *piece, Text text, size_t at) {
     size_t start = text.size;
     for (size_t i = piece->literal.size; i--;) {
         if (start-- == at) return false;
-        while (piece->wild && piece->wild[i] && start > at && continues_character(text.bytes[start])) start--;
+        while (piece->wild && piece->wild[i] && start > at &&
+               continues_character(text.bytes[start]))
+            start--;
     }
     return match_at(piece, text, start) == text.size;
 }
@@ -67,13 +76,15 @@ static bool match_end(const PatternPiece *piece, Text text, size_t at) {
 static bool matches(const Pattern *pattern, Text text) {
     size_t at = match_at(&pattern->pieces[0], text, 0), last = pattern->count - 1;
     if (!last) return at == text.size;
-    for (size_t i = 1; i < last && at != NO_MATCH; i++) at = match_from(&pattern->pieces[i], text, at);
+    for (size_t i = 1; i < last && at != NO_MATCH; i++)
+        at = match_from(&pattern->pieces[i], text, at);
     return at != NO_MATCH && match_end(&pattern->pieces[last], text, at);
 }
 
 static bool adjoin(const Text *texts, size_t count) {
     uintptr_t gaps = 0;
-    for (size_t i = 1; i < count; i++) gaps |= (uintptr_t)texts[i].bytes - (uintptr_t)texts[i - 1].bytes - texts[i - 1].size;
+    for (size_t i = 1; i < count; i++)
+        gaps |= (uintptr_t)texts[i].bytes - (uintptr_t)texts[i - 1].bytes - texts[i - 1].size;
     return !gaps;
 }
 
@@ -86,7 +97,8 @@ void pattern_match(const Pattern *pattern, const Text *texts, size_t count, int6
     const uint8_t *end = texts[count - 1].bytes + texts[count - 1].size;
     memset(out, 0, count * sizeof *out);
     for (size_t i = 0; i < count; i++) {
-        const uint8_t *found = simd->find((Text){texts[i].bytes, end - texts[i].bytes}, pattern->required);
+        const uint8_t *found =
+            simd->find((Text){texts[i].bytes, end - texts[i].bytes}, pattern->required);
         if (!found) return;
         while (texts[i].bytes + texts[i].size <= found) i++;
         out[i] = matches(pattern, texts[i]);

@@ -4,10 +4,13 @@
 
 enum { LOOKUP_TASK_ROWS = 4 * VECTOR_ROWS };
 
-INLINE bool may_hold(Span bounds, int128 number) { return bounds.least <= number && number <= bounds.greatest; }
+INLINE bool may_hold(Span bounds, int128 number) {
+    return bounds.least <= number && number <= bounds.greatest;
+}
 
 /* Searches from `*from`, which it moves up to where rows with the key's first value start. */
-static bool find_in_part(const Source *source, const Part *part, const Value *key, Vector *spare, uint32_t *from, uint32_t *row) {
+static bool find_in_part(const Source *source, const Part *part, const Value *key, Vector *spare,
+                         uint32_t *from, uint32_t *row) {
     uint32_t start = *from, stop = part->rows;
     for (int i = 0; i < source->key_count && start < stop; i++) {
         Binding binding = part->bindings[source->key[i]];
@@ -26,7 +29,9 @@ static bool find_in_part(const Source *source, const Part *part, const Value *ke
 int32_t lookup_key(const Source *source, const Value *key, Vector *spare, uint32_t *row) {
     for (int32_t position = source->part_count; position--;) {
         const Part *part = &source->parts[position];
-        if (may_hold(part->bounds(part, *source->key).span, key->number) && find_in_part(source, part, key, spare, &(uint32_t){0}, row)) return position;
+        if (may_hold(part->bounds(part, *source->key).span, key->number) &&
+            find_in_part(source, part, key, spare, &(uint32_t){0}, row))
+            return position;
     }
     return -1;
 }
@@ -59,12 +64,15 @@ static void lookup_vector(const Lookup *lookup, Rows rows, Value *keys, Vector *
     for (size_t position = 0; position < source->part_count && left; position++) {
         const Part *part = &source->parts[position];
         Span bounds = part->bounds(part, *source->key).span;
-        if (bounds.least > wanted.greatest || bounds.greatest < wanted.least || part->dead_count == part->rows) continue;
+        if (bounds.least > wanted.greatest || bounds.greatest < wanted.least ||
+            part->dead_count == part->rows)
+            continue;
         uint32_t from = 0, row, kept = 0;
         for (size_t i = 0; i < left; i++) {
             const Value *key = &keys[missing[i] * width];
             if (!ascending) from = 0;
-            if (may_hold(bounds, key->number) && find_in_part(source, part, key, spare, &from, &row)) {
+            if (may_hold(bounds, key->number) &&
+                find_in_part(source, part, key, spare, &from, &row)) {
                 lookup->positions[rows.start + missing[i]] = position;
                 lookup->rows[rows.start + missing[i]] = row;
             } else {
@@ -80,11 +88,14 @@ static void lookup_task(void *context, int worker, size_t task) {
     size_t stop = MIN((task + 1) * LOOKUP_TASK_ROWS, lookup->keys->rows);
     Value *keys = ALLOC(scratch_heap(), Value, MIN(stop, VECTOR_ROWS) * lookup->source->key_count);
     Vector *spare = vector_new(scratch_heap());
-    for (size_t at = task * LOOKUP_TASK_ROWS; at < stop; at += VECTOR_ROWS) lookup_vector(lookup, rows_from(NULL, at, stop), keys, spare);
+    for (size_t at = task * LOOKUP_TASK_ROWS; at < stop; at += VECTOR_ROWS)
+        lookup_vector(lookup, rows_from(NULL, at, stop), keys, spare);
 }
 
-void lookup_keys(const Source *source, const Table *keys, int threads, int32_t *positions, uint32_t *rows) {
-    parallel_for(threads, divide_up(keys->rows, LOOKUP_TASK_ROWS), lookup_task, &(Lookup){source, keys, positions, rows});
+void lookup_keys(const Source *source, const Table *keys, int threads, int32_t *positions,
+                 uint32_t *rows) {
+    parallel_for(threads, divide_up(keys->rows, LOOKUP_TASK_ROWS), lookup_task,
+                 &(Lookup){source, keys, positions, rows});
 }
 
 Value lookup_value(const Source *source, int32_t position, uint32_t row, int field, Vector *spare) {

@@ -19,9 +19,10 @@ typedef struct {
 typedef struct Part {
     uint32_t rows, dead_count;
     int32_t position;
-    const uint64_t *dead; /* whole pages of bits, or NULL */
+    const uint64_t *dead;    /* whole pages of bits, or NULL */
     const Binding *bindings; /* NULL unless it is a segment */
-    void (*load)(const struct Part *part, int field, Kind kind, const Rows *rows, Access *access, Vector *out);
+    void (*load)(const struct Part *part, int field, Kind kind, const Rows *rows, Access *access,
+                 Vector *out);
     Bounds (*bounds)(const struct Part *part, int field);
     const void *data;
 } Part;

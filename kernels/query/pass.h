@@ -36,7 +36,7 @@ typedef struct {
     const int32_t *positions; /* the parts to read; NULL for all */
     size_t position_count;
     uint32_t first_row, row_count; /* of each part; a count of 0 is all of them */
-    const double *gather_below; /* may be NULL */
+    const double *gather_below;    /* may be NULL */
     bool reorder;
     int threads;
     size_t limit; /* the offset included */
@@ -60,7 +60,9 @@ typedef struct {
 void pass_plan(Pass *pass, Heap *heap, size_t piece_bytes);
 /* Runs tasks until they are done or have collected `piece_bytes`. */
 void pass_run(Pass *pass);
-INLINE bool pass_is_done(const Pass *pass) { return pass->next_task == pass->task_count || pass->rows_collected >= pass->limit; }
+INLINE bool pass_is_done(const Pass *pass) {
+    return pass->next_task == pass->task_count || pass->rows_collected >= pass->limit;
+}
 /* Moves what has been collected to a table on `heap`. */
 void pass_drain(Pass *pass, Heap *heap, Table *out);
 

@@ -6,11 +6,37 @@
 #include "query/like.h"
 
 typedef enum {
-    OP_COLUMN, OP_CONSTANT, OP_SEGMENT, OP_ROW,
-    OP_ADD, OP_SUBTRACT, OP_MULTIPLY, OP_DIVIDE, OP_DIVIDE_FLOOR, OP_DIVIDE_ROUND, OP_REMAINDER, OP_ABS,
-    OP_CHECK, OP_TO_FLOAT, OP_TO_FLOAT32, OP_TO_INTEGER,
-    OP_LESS, OP_LESS_EQUAL, OP_EQUAL, OP_AND, OP_OR, OP_NOT, OP_IS_NULL, OP_IF,
-    OP_WITHIN, OP_LIKE, OP_LENGTH, OP_YEAR, OP_MONTH, OP_DAY, OP_MONTH_START,
+    OP_COLUMN,
+    OP_CONSTANT,
+    OP_SEGMENT,
+    OP_ROW,
+    OP_ADD,
+    OP_SUBTRACT,
+    OP_MULTIPLY,
+    OP_DIVIDE,
+    OP_DIVIDE_FLOOR,
+    OP_DIVIDE_ROUND,
+    OP_REMAINDER,
+    OP_ABS,
+    OP_CHECK,
+    OP_TO_FLOAT,
+    OP_TO_FLOAT32,
+    OP_TO_INTEGER,
+    OP_LESS,
+    OP_LESS_EQUAL,
+    OP_EQUAL,
+    OP_AND,
+    OP_OR,
+    OP_NOT,
+    OP_IS_NULL,
+    OP_IF,
+    OP_WITHIN,
+    OP_LIKE,
+    OP_LENGTH,
+    OP_YEAR,
+    OP_MONTH,
+    OP_DAY,
+    OP_MONTH_START,
     OP_TASK, /* the kernels' own: the number of the task that reads the row */
 } Op;
 
@@ -88,6 +114,6 @@ typedef struct {
     Program program; /* over the groups, if there are any */
     Projection outputs;
     int order_count;
-    const SortKey *order; /* `column` is a node */
+    const SortKey *order;                  /* `column` is a node */
     int task_node, segment_node, row_node; /* set if there is an order */
 } Plan;

@@ -10,14 +10,16 @@
 typedef struct {
     const Plan *plan;
     size_t limit; /* the offset included */
-    /* With a limit: the keys, the task, the part and the row. Without: the outputs, then the keys. */
+    /* With a limit: the keys, the task, the part and the row. Without: the outputs, then the keys.
+     */
     Projection collected;
     SortKey *keys;
     int key_count;
 } Ranking;
 
 /* `parts` ends with NULL. */
-void ranking_init(Ranking *ranking, Heap *heap, const Plan *plan, const Part *const *parts, size_t limit);
+void ranking_init(Ranking *ranking, Heap *heap, const Plan *plan, const Part *const *parts,
+                  size_t limit);
 
 typedef struct {
     const Ranking *ranking;
@@ -38,4 +40,5 @@ void contest_init(Contest *contest, const Ranking *ranking, Collector *collector
 bool contest_trim(Contest *contest);
 
 /* The outputs in order, from `rows`, which has what the workers collected. */
-void ranking_finish(const Ranking *ranking, Heap *heap, const Source *source, const Table *rows, size_t offset, int threads, Table *out);
+void ranking_finish(const Ranking *ranking, Heap *heap, const Source *source, const Table *rows,
+                    size_t offset, int threads, Table *out);

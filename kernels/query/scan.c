@@ -17,7 +17,9 @@ static void begin(Scan *scan, size_t piece_bytes) {
         last = &scan->second;
     }
     last->sink = plan->order_count ? SINK_RANKING : SINK_ROWS;
-    last->limit = scan->limit > NO_LIMIT - 1 - scan->offset ? NO_LIMIT : scan->limit ? scan->limit + scan->offset : 0;
+    last->limit = scan->limit > NO_LIMIT - 1 - scan->offset ? NO_LIMIT
+                  : scan->limit                             ? scan->limit + scan->offset
+                                                            : 0;
     pass_plan(last, plan->order_count ? working : &scan->heap, piece_bytes);
     scan->last = last;
 }
@@ -32,9 +34,11 @@ void scan_next(Scan *scan, size_t piece_bytes, Table *out, size_t *start, size_t
         Table collected;
         pass_drain(last, last->heap, &collected);
         /* The sort's own words, and a second copy of the rows. */
-        size_t needed = (size_t)collected.rows * SORT_BYTES_PER_ROW + (last->limit == NO_LIMIT ? last->bytes_collected : 0);
+        size_t needed = (size_t)collected.rows * SORT_BYTES_PER_ROW +
+                        (last->limit == NO_LIMIT ? last->bytes_collected : 0);
         budget_require(&scan->budget, needed);
-        ranking_finish(&last->ranking, scan->piece_heap, last->source, &collected, scan->offset, last->threads, out);
+        ranking_finish(&last->ranking, scan->piece_heap, last->source, &collected, scan->offset,
+                       last->threads, out);
         *start = 0;
         *stop = out->rows;
         return;

@@ -5,9 +5,9 @@
 
 typedef struct {
     Function function;
-    int node;     /* -1 counts rows */
+    int node; /* -1 counts rows */
     bool distinct;
-    Form form;    /* of the words */
+    Form form;     /* of the words */
     Bounds bounds; /* of the result */
     int offset;
     int counted_by; /* the offset of the count of its values, which is 0 when the result is null */
@@ -23,9 +23,11 @@ typedef struct {
 } States;
 
 /* `whole` is bound to all the parts, which have `rows` rows. The states follow `key_words`. */
-void states_plan(States *states, Heap *heap, const Grouping *grouping, const Evaluator *whole, size_t key_words, size_t rows);
+void states_plan(States *states, Heap *heap, const Grouping *grouping, const Evaluator *whole,
+                 size_t key_words, size_t rows);
 
-/* Where a batch's rows go: row i to `groups + ids[i] * stride`, or without `ids` all to `groups`. */
+/* Where a batch's rows go: row i to `groups + ids[i] * stride`, or without `ids` all to `groups`.
+ */
 typedef struct {
     uint64_t *groups;
     const uint32_t *ids;
@@ -36,12 +38,15 @@ typedef struct {
 /* Adds the evaluator's batch to every state that is not distinct. */
 void states_update(const States *states, Evaluator *evaluator, const Targets *targets);
 /* Adds `values` to the distinct states of `node`. */
-void states_update_distinct(const States *states, int node, const Vector *values, const Targets *targets);
+void states_update_distinct(const States *states, int node, const Vector *values,
+                            const Targets *targets);
 /* Adds a whole part to a group from its directory alone. False if that would not be exact. */
-bool states_update_from_summary(const States *states, const Program *program, const Part *part, const Targets *targets);
+bool states_update_from_summary(const States *states, const Program *program, const Part *part,
+                                const Targets *targets);
 /* Whether the states need nothing but the number of rows. */
 bool states_only_count(const States *states);
 
 /* `other` must outlive `group`, which may come to point at its texts. */
 void states_merge(const States *states, uint64_t *group, const uint64_t *other);
-void state_load(const States *states, const State *state, const uint64_t *groups, const Rows *rows, Vector *out);
+void state_load(const States *states, const State *state, const uint64_t *groups, const Rows *rows,
+                Vector *out);

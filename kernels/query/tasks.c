@@ -13,7 +13,8 @@ enum {
 
 static size_t program_weight(const Program *program) {
     size_t weight = 0;
-    for (int i = 0; i < program->count; i++) weight += program->nodes[i].kind == KIND_TEXT ? TEXT_NODE_WEIGHT : 1;
+    for (int i = 0; i < program->count; i++)
+        weight += program->nodes[i].kind == KIND_TEXT ? TEXT_NODE_WEIGHT : 1;
     return weight;
 }
 
@@ -24,10 +25,12 @@ static Stretch *stretches_of(const Pass *pass, size_t *count) {
 
 /* Keeps the stretches from `first` on within the rows asked for, and returns their rows. */
 static size_t clip_stretches(Pass *pass, size_t first) {
-    size_t count, rows = 0, stop = pass->row_count ? (size_t)pass->first_row + pass->row_count : SIZE_MAX;
+    size_t count, rows = 0,
+                  stop = pass->row_count ? (size_t)pass->first_row + pass->row_count : SIZE_MAX;
     Stretch *stretches = stretches_of(pass, &count);
     for (size_t i = first; i < count; i++) {
-        Stretch clipped = {stretches[i].part, MAX(stretches[i].start, pass->first_row), MIN(stretches[i].stop, stop)};
+        Stretch clipped = {stretches[i].part, MAX(stretches[i].start, pass->first_row),
+                           MIN(stretches[i].stop, stop)};
         if (clipped.start >= clipped.stop) continue;
         stretches[first++] = clipped;
         rows += clipped.stop - clipped.start;
@@ -48,9 +51,12 @@ static const Part **prune(Pass *pass, Match *matches) {
         size_t first = pass->stretches.size / sizeof(Stretch);
         Match match = matches[part->position] = filter_bind(&planner->filter, part, 0);
         if (match == MATCH_ALL) *PUSH(&pass->stretches, Stretch) = (Stretch){part, 0, part->rows};
-        if (match == MATCH_SOME) filter_key_stretches(&planner->filter, source->key, source->key_count, &pass->stretches);
+        if (match == MATCH_SOME)
+            filter_key_stretches(&planner->filter, source->key, source->key_count,
+                                 &pass->stretches);
         size_t rows = clip_stretches(pass, first);
-        *(match == MATCH_NONE ? &planner->counts.pruned_by_zones : &planner->counts.pruned_by_key) += part->rows - rows;
+        *(match == MATCH_NONE ? &planner->counts.pruned_by_zones
+                              : &planner->counts.pruned_by_key) += part->rows - rows;
         pass->rows += pass->rows_by_part[part->position] = rows;
         if (rows) parts[kept++] = part;
     }
@@ -62,7 +68,9 @@ static void answer_from_summaries(Pass *pass, const Match *matches) {
     Stretch *stretches = stretches_of(pass, &count);
     for (size_t i = 0; i < count; i++) {
         const Part *part = stretches[i].part;
-        if (matches[part->position] == MATCH_ALL && pass->rows_by_part[part->position] == part->rows && groups_add_summary(&pass->groups, 0, part)) {
+        if (matches[part->position] == MATCH_ALL &&
+            pass->rows_by_part[part->position] == part->rows &&
+            groups_add_summary(&pass->groups, 0, part)) {
             pass->rows -= part->rows;
             pass->workers->counts.rows_passed += part->rows;
         } else {
@@ -80,7 +88,8 @@ typedef struct {
 
 static int by_promise(const void *left, const void *right) {
     const Prospect *a = left, *b = right;
-    return a->promise != b->promise ? (a->promise > b->promise) - (a->promise < b->promise) : (a->place > b->place) - (a->place < b->place);
+    return a->promise != b->promise ? (a->promise > b->promise) - (a->promise < b->promise)
+                                    : (a->place > b->place) - (a->place < b->place);
 }
 
 static void put_promising_first(Pass *pass) {
@@ -92,7 +101,8 @@ static void put_promising_first(Pass *pass) {
     for (size_t i = 0; i < count; i++) {
         if (evaluator->part != stretches[i].part) evaluator_bind(evaluator, stretches[i].part);
         Span span = evaluator->slots[key.column].bounds.span;
-        prospects[i] = (Prospect){key.descending ? ~span.greatest : span.least, key.descending ? count - i : i, stretches[i]};
+        prospects[i] = (Prospect){key.descending ? ~span.greatest : span.least,
+                                  key.descending ? count - i : i, stretches[i]};
     }
     qsort(prospects, count, sizeof *prospects, by_promise);
     for (size_t i = 0; i < count; i++) stretches[i] = prospects[i].stretch;
@@ -103,8 +113,10 @@ static size_t output_row_bytes(const Pass *pass, const Part *const *parts) {
     size_t bytes = 1;
     for (int i = 0; i < outputs->count; i++) {
         size_t longest = 0;
-        for (const Part *const *part = parts; outputs->layouts[i].kind == KIND_TEXT && *part; part++) {
-            const Column *column = part_column(*part, outputs->program->nodes[outputs->nodes[i]].field);
+        for (const Part *const *part = parts; outputs->layouts[i].kind == KIND_TEXT && *part;
+             part++) {
+            const Column *column =
+                part_column(*part, outputs->program->nodes[outputs->nodes[i]].field);
             longest = MAX(longest, column ? column->entry->text_size / (*part)->rows : 0);
         }
         bytes += outputs->layouts[i].bytes + longest;
@@ -116,7 +128,8 @@ static size_t output_row_bytes(const Pass *pass, const Part *const *parts) {
  * prepared tests and remembered groups hold, and small ones let the workers finish together. */
 static size_t task_rows(const Pass *pass, size_t left, size_t most) {
     bool limited = pass->limit != NO_LIMIT;
-    if (limited && pass->sink == SINK_RANKING) return pass->task_count < SCOUTING_TASKS ? PAGE_ROWS : 2 * MORSEL_ROWS;
+    if (limited && pass->sink == SINK_RANKING)
+        return pass->task_count < SCOUTING_TASKS ? PAGE_ROWS : 2 * MORSEL_ROWS;
     size_t share = pass->threads == 1 ? left : MAX(left / (2 * pass->threads), 2 * PAGE_ROWS);
     return round_up(MIN(MIN(share, most), limited ? MORSEL_ROWS : SEGMENT_ROWS), PAGE_ROWS);
 }
@@ -134,7 +147,9 @@ static void cut_tasks(Pass *pass, size_t most, bool backward) {
             }
             /* Cuts fall between pages. */
             Stretch piece = rest;
-            if (backward) rest.stop = piece.start = MAX(rest.start, (rest.stop - MIN(room, rest.stop)) / PAGE_ROWS * PAGE_ROWS);
+            if (backward)
+                rest.stop = piece.start =
+                    MAX(rest.start, (rest.stop - MIN(room, rest.stop)) / PAGE_ROWS * PAGE_ROWS);
             else rest.start = piece.stop = MIN(rest.stop, round_up(rest.start + room, PAGE_ROWS));
             *PUSH(&pass->stretches, Stretch) = piece;
             left -= piece.stop - piece.start;
@@ -156,16 +171,23 @@ void pass_plan(Pass *pass, Heap *heap, size_t piece_bytes) {
 
     Match *matches = ALLOC(scratch_heap(), Match, source->part_count);
     const Part **parts = prune(pass, matches);
-    size_t weight = program_weight(&pass->filter->program) + program_weight(pass->sink == SINK_GROUPS ? &plan->grouping->program : &plan->program);
-    if (pass->rows * MAX(weight, 1) < WORTH_THREADS || (pass->sink == SINK_ROWS && !pass->filter->count && pass->limit < MORSEL_ROWS)) pass->threads = 1;
+    size_t weight =
+        program_weight(&pass->filter->program) +
+        program_weight(pass->sink == SINK_GROUPS ? &plan->grouping->program : &plan->program);
+    if (pass->rows * MAX(weight, 1) < WORTH_THREADS ||
+        (pass->sink == SINK_ROWS && !pass->filter->count && pass->limit < MORSEL_ROWS))
+        pass->threads = 1;
     for (int i = 1; i < pass->threads; i++) pass->workers[i].heap = heap_child(heap);
-    if (pass->sink == SINK_GROUPS) groups_init(&pass->groups, heap, plan->grouping, parts, pass->rows, pass->threads);
+    if (pass->sink == SINK_GROUPS)
+        groups_init(&pass->groups, heap, plan->grouping, parts, pass->rows, pass->threads);
     if (pass->sink == SINK_RANKING) ranking_init(&pass->ranking, heap, plan, parts, pass->limit);
     pass_worker(pass, 0);
 
     bool contest = pass->sink == SINK_RANKING && pass->limit != NO_LIMIT;
     if (pass->sink == SINK_GROUPS) answer_from_summaries(pass, matches);
     if (contest) put_promising_first(pass);
-    size_t most = pass->most_bytes == SIZE_MAX ? SEGMENT_ROWS : piece_bytes / output_row_bytes(pass, parts) / pass->threads + 1;
+    size_t most = pass->most_bytes == SIZE_MAX
+                      ? SEGMENT_ROWS
+                      : piece_bytes / output_row_bytes(pass, parts) / pass->threads + 1;
     cut_tasks(pass, most, contest && plan->order->descending);
 }

@@ -12,7 +12,9 @@ enum {
 
 void test_init(Test *test, const Clause *clause, Evaluator *evaluator) {
     Heap *heap = evaluator->heap;
-    *test = (Test){clause, evaluator, .spans = {heap}, .by_stored = {heap}, .needle_bytes = {heap}, .hashes = {heap}};
+    *test = (Test){
+        clause,          evaluator, .spans = {heap}, .by_stored = {heap}, .needle_bytes = {heap},
+        .hashes = {heap}};
 }
 
 /* Combines what the values give with what the nulls give. */
@@ -24,16 +26,19 @@ static Match with_nulls(Match values, bool some_null, bool all_null, bool nulls_
 Match test_match_bounds(const Test *test) {
     Bounds bounds = test->evaluator->slots[test->clause->node].bounds;
     if (bounds.fallible) return MATCH_SOME;
-    return with_nulls(intervals_match(&test->clause->set, bounds.span), bounds.nullable, bounds.all_null, test->clause->nulls);
+    return with_nulls(intervals_match(&test->clause->set, bounds.span), bounds.nullable,
+                      bounds.all_null, test->clause->nulls);
 }
 
 Match test_match_page(const Test *test, size_t page) {
     if (!test->column) return MATCH_SOME;
     const PageEntry *entry = &test->column->pages[page];
-    return with_nulls(intervals_match(&test->stored, entry->zone), entry->nulls, entry->nulls == page_rows(test->column->segment, page), test->nulls);
+    return with_nulls(intervals_match(&test->stored, entry->zone), entry->nulls,
+                      entry->nulls == page_rows(test->column->segment, page), test->nulls);
 }
 
-/* Runs the test once for each dictionary entry. False if it fails for one, which no row may hold. */
+/* Runs the test once for each dictionary entry. False if it fails for one, which no row may hold.
+ */
 static bool test_entries(Test *test, const Column *column) {
     Evaluator *entries = evaluator_of_entries(test->evaluator, column);
     for (size_t at = 0, count = entries->part->rows; at < count; at += VECTOR_ROWS) {
@@ -54,7 +59,8 @@ static bool test_entries(Test *test, const Column *column) {
 
 static bool all_points(const Intervals *set) {
     for (size_t i = 0; i < set->count; i++)
-        if (set->texts ? !text_range_is_point(set->texts[i]) : span_width(set->spans[i]) != 0) return false;
+        if (set->texts ? !text_range_is_point(set->texts[i]) : span_width(set->spans[i]) != 0)
+            return false;
     return true;
 }
 
@@ -62,7 +68,8 @@ static bool all_points(const Intervals *set) {
 static Text shared_prefix(TextRange range) {
     size_t size = 0, most = range.endless ? 0 : MIN(range.start.size, range.stop.size);
     while (size < most && range.start.bytes[size] == range.stop.bytes[size]) size++;
-    bool next_byte = size < most && size + 1 == range.stop.size && range.start.bytes[size] + 1 == range.stop.bytes[size];
+    bool next_byte = size < most && size + 1 == range.stop.size &&
+                     range.start.bytes[size] + 1 == range.stop.bytes[size];
     return (Text){range.start.bytes, size + next_byte};
 }
 
@@ -77,11 +84,13 @@ static void prepare_needles(Test *test) {
     }
     if (test->column->entry->mapping == MAPPING_FSST) {
         test->needle_bytes.size = 0;
-        Compressor *compressor = buffer_extend(&test->needle_bytes, sizeof(Compressor) + 2 * size + 1);
+        Compressor *compressor =
+            buffer_extend(&test->needle_bytes, sizeof(Compressor) + 2 * size + 1);
         uint8_t *out = (uint8_t *)(compressor + 1);
         fsst_prepare(column_lookup_table(test->column), compressor);
         for (size_t i = 0; i < set->count; out += test->needles[i++].size)
-            test->needles[i] = (Text){out, fsst_compress(compressor, test->needles[i], prefixes, out)};
+            test->needles[i] =
+                (Text){out, fsst_compress(compressor, test->needles[i], prefixes, out)};
     }
     for (size_t i = 0; i < set->count; i++)
         if (prefixes && !test->needles[i].size) return;
@@ -94,15 +103,18 @@ static void prepare_index(Test *test, bool on_column) {
     if (test->nulls && entry->nulls) return;
     if (entry->index == INDEX_BITMAP) {
         size_t bitmaps = 0;
-        for (size_t i = 0; i < test->stored.count; i++) bitmaps += span_width(test->stored.spans[i]) + 1;
+        for (size_t i = 0; i < test->stored.count; i++)
+            bitmaps += span_width(test->stored.spans[i]) + 1;
         if (bitmaps > MOST_BITMAPS) return;
-        if (!test->morsel_rows) test->morsel_rows = ALLOC(test->evaluator->heap, uint64_t, MORSEL_WORDS);
+        if (!test->morsel_rows)
+            test->morsel_rows = ALLOC(test->evaluator->heap, uint64_t, MORSEL_WORDS);
         test->morsel = SIZE_MAX;
     } else if (entry->index == INDEX_BLOOM) {
         if (!on_column || set->count > MOST_BLOOM_PROBES || !all_points(set)) return;
         test->hashes.size = 0;
         for (size_t i = 0; i < set->count; i++) {
-            Value value = set->texts ? text_value(set->texts[i].start) : integer_value(set->spans[i].least);
+            Value value =
+                set->texts ? text_value(set->texts[i].start) : integer_value(set->spans[i].least);
             *PUSH(&test->hashes, uint64_t) = value_hash(entry->kind, &value);
         }
     }
@@ -123,7 +135,9 @@ Match test_prepare(Test *test, size_t rows, bool may_fetch) {
     const ColumnEntry *entry = column->entry;
     bool looks_up = may_fetch || lookup_table_at_hand(column);
     if (!looks_up && !stores_texts(entry)) return match;
-    if (!on_column && !(entry->mapping == MAPPING_DICTIONARY && entry->entries <= rows && test_entries(test, column))) return match;
+    if (!on_column && !(entry->mapping == MAPPING_DICTIONARY && entry->entries <= rows &&
+                        test_entries(test, column)))
+        return match;
 
     test->column = column;
     column_pages(column);
@@ -132,11 +146,13 @@ Match test_prepare(Test *test, size_t rows, bool may_fetch) {
         if (looks_up) prepare_needles(test);
     } else {
         if (on_column) column_stored_spans(column, &test->clause->set, &test->spans);
-        test->stored = (Intervals){test->spans.size / sizeof(Span), (const Span *)test->spans.bytes};
+        test->stored =
+            (Intervals){test->spans.size / sizeof(Span), (const Span *)test->spans.bytes};
         test->way = WAY_STORED;
     }
     if (test->clause->use_index) prepare_index(test, on_column);
-    return with_nulls(intervals_match(&test->stored, entry->stored), entry->nulls, false, test->nulls);
+    return with_nulls(intervals_match(&test->stored, entry->stored), entry->nulls, false,
+                      test->nulls);
 }
 
 double test_cost(const Test *test) {
@@ -145,19 +161,25 @@ double test_cost(const Test *test) {
         return MAX(test->stored.count, 1) * lane_bits(test->column->pages[0].width) / 8.0;
     if (test->way != WAY_EVALUATE) return 30;
     const Node *node = &test->evaluator->program->nodes[test->clause->node];
-    return test->evaluator->program->nodes[node->arg_count ? node->args[0] : test->clause->node].kind == KIND_TEXT ? 300 : 40;
+    return test->evaluator->program->nodes[node->arg_count ? node->args[0] : test->clause->node]
+                       .kind == KIND_TEXT
+               ? 300
+               : 40;
 }
 
 void test_keep_by_index(Test *test, size_t page, uint64_t *mask) {
     size_t morsel = page * PAGE_ROWS / MORSEL_ROWS;
     if (test->index == INDEX_BLOOM) {
-        if (!bloom_index_may_hold(test->column, page, (const uint64_t *)test->hashes.bytes, test->hashes.size / 8)) memset(mask, 0, PAGE_WORDS * 8);
+        if (!bloom_index_may_hold(test->column, page, (const uint64_t *)test->hashes.bytes,
+                                  test->hashes.size / 8))
+            memset(mask, 0, PAGE_WORDS * 8);
         return;
     }
     if (test->morsel != morsel) {
         memset(test->morsel_rows, 0, MORSEL_WORDS * 8);
         for (size_t i = 0; i < test->stored.count; i++)
-            for (size_t entry = test->stored.spans[i].least; entry <= test->stored.spans[i].greatest; entry++)
+            for (size_t entry = test->stored.spans[i].least;
+                 entry <= test->stored.spans[i].greatest; entry++)
                 bitmap_index_add(test->column, entry, morsel, test->morsel_rows);
         test->morsel = morsel;
     }
@@ -166,31 +188,39 @@ void test_keep_by_index(Test *test, size_t page, uint64_t *mask) {
 
 static void test_stored(Test *test, const Vector *stored, size_t count, uint8_t *restrict inside) {
     Span all = test->column->entry->stored;
-    if (test->stored.count <= 1 || span_width(all) >= MOST_TABULATED || stored->form != FORM_NARROW) {
+    if (test->stored.count <= 1 || span_width(all) >= MOST_TABULATED ||
+        stored->form != FORM_NARROW) {
         intervals_test(&test->stored, stored, count, inside);
         return;
     }
     if (!test->by_stored.size) {
         uint8_t *table = buffer_zeros(&test->by_stored, span_width(all) + 1);
         for (size_t i = 0; i < test->stored.count; i++)
-            memset(table + (size_t)(test->stored.spans[i].least - all.least), 1, span_width(test->stored.spans[i]) + 1);
+            memset(table + (size_t)(test->stored.spans[i].least - all.least), 1,
+                   span_width(test->stored.spans[i]) + 1);
     }
     const uint8_t *table = test->by_stored.bytes;
     for (size_t i = 0; i < count; i++) inside[i] = table[stored->narrow[i] - (int64_t)all.least];
 }
 
-static void test_needles(const Test *test, const Text *texts, size_t count, uint8_t *restrict inside) {
+static void test_needles(const Test *test, const Text *texts, size_t count,
+                         uint8_t *restrict inside) {
     memset(inside, 0, count);
     for (size_t k = 0; k < test->clause->set.count; k++) {
         Text needle = test->needles[k];
         size_t head_size = MIN(needle.size, 8), tail_at = needle.size - head_size;
-        uint64_t head = load_partial(needle.bytes, head_size), tail = load_partial(needle.bytes + tail_at, head_size);
-        uint64_t used = low_bits(head_size * 8), longer_by = test->needles_are_prefixes ? LONGEST_TEXT * 2 : 0;
+        uint64_t head = load_partial(needle.bytes, head_size),
+                 tail = load_partial(needle.bytes + tail_at, head_size);
+        uint64_t used = low_bits(head_size * 8),
+                 longer_by = test->needles_are_prefixes ? LONGEST_TEXT * 2 : 0;
         for (size_t i = 0; i < count; i++) {
             /* Without a branch on the size, which would often be mispredicted. */
             bool fits = texts[i].size - needle.size <= longer_by;
-            uint64_t differs = (load_64(texts[i].bytes) ^ head) | (load_64(texts[i].bytes + (tail_at & -(size_t)fits)) ^ tail);
-            if (!((differs & used) | !fits)) inside[i] |= needle.size <= 16 || !memcmp(texts[i].bytes, needle.bytes, needle.size);
+            uint64_t differs = (load_64(texts[i].bytes) ^ head) |
+                               (load_64(texts[i].bytes + (tail_at & -(size_t)fits)) ^ tail);
+            if (!((differs & used) | !fits))
+                inside[i] |=
+                    needle.size <= 16 || !memcmp(texts[i].bytes, needle.bytes, needle.size);
         }
     }
 }
@@ -206,7 +236,8 @@ static void test_rows(Test *test, Way way, const Rows *rows, uint8_t *restrict i
     } else {
         Access *access = &evaluator->accesses[evaluator->program->nodes[test->clause->node].field];
         Vector *stored = evaluator_spare(evaluator, 0);
-        (way == WAY_STORED ? column_load_stored : column_load_stored_texts)(test->column, rows, access, stored);
+        (way == WAY_STORED ? column_load_stored : column_load_stored_texts)(test->column, rows,
+                                                                            access, stored);
         if (way == WAY_STORED) test_stored(test, stored, rows->count, inside);
         else test_needles(test, stored->text, rows->count, inside);
         values = stored;
@@ -220,8 +251,10 @@ static void keep_row_by_row(Test *test, Way way, size_t page, uint64_t *mask, si
     const Evaluator *evaluator = test->evaluator;
     size_t first = page * PAGE_ROWS, rows_here = rows_in_page(evaluator->part, page);
     uint8_t inside[VECTOR_ROWS + 8];
-    /* Testing rows that are already out costs less than listing the rest, but they must not fail. */
-    if (count == rows_here || (count * 4 > rows_here * 3 && !evaluator->slots[test->clause->node].bounds.fallible)) {
+    /* Testing rows that are already out costs less than listing the rest, but they must not fail.
+     */
+    if (count == rows_here ||
+        (count * 4 > rows_here * 3 && !evaluator->slots[test->clause->node].bounds.fallible)) {
         for (size_t at = 0; at < rows_here; at += VECTOR_ROWS) {
             Rows rows = rows_from(NULL, first + at, first + rows_here);
             uint64_t passed[VECTOR_WORDS] = {0};
@@ -236,7 +269,8 @@ static void keep_row_by_row(Test *test, Way way, size_t page, uint64_t *mask, si
     for (size_t at = 0; at < count; at += VECTOR_ROWS) {
         Rows rows = rows_from(listed, at, count);
         test_rows(test, way, &rows, inside);
-        for (size_t i = 0; i < rows.count; i++) ((uint8_t *)mask)[rows.index[i] % PAGE_ROWS / 8] ^= !inside[i] << rows.index[i] % 8;
+        for (size_t i = 0; i < rows.count; i++)
+            ((uint8_t *)mask)[rows.index[i] % PAGE_ROWS / 8] ^= !inside[i] << rows.index[i] % 8;
     }
 }
 
@@ -247,15 +281,21 @@ static bool keep_encoded(Test *test, size_t index, uint64_t *mask, size_t count)
     size_t first = intervals_reaching(&test->stored, entry->zone.least), spans = 0;
     if (values == MATCH_SOME) {
         if (test->way != WAY_STORED || entry->encoding == ENCODING_WIDE) return false;
-        while (spans <= MOST_PAGE_SPANS && first + spans < test->stored.count && test->stored.spans[first + spans].least <= entry->zone.greatest) spans++;
-        /* A pass over a page costs about as much as fetching three rows for each bit of its lanes. */
-        if (spans > MOST_PAGE_SPANS || (entry->encoding != ENCODING_SEQUENCE && count < spans * lane_bits(entry->width) * 3)) return false;
+        while (spans <= MOST_PAGE_SPANS && first + spans < test->stored.count &&
+               test->stored.spans[first + spans].least <= entry->zone.greatest)
+            spans++;
+        /* A pass over a page costs about as much as fetching three rows for each bit of its lanes.
+         */
+        if (spans > MOST_PAGE_SPANS ||
+            (entry->encoding != ENCODING_SEQUENCE && count < spans * lane_bits(entry->width) * 3))
+            return false;
     }
     Page page;
     column_page(test->column, index, &page);
     size_t words = mask_words(page.rows);
     uint64_t passing_nulls[PAGE_WORDS];
-    if (page.validity && test->nulls) simd->mask_clear(memcpy(passing_nulls, mask, words * 8), page.validity, words);
+    if (page.validity && test->nulls)
+        simd->mask_clear(memcpy(passing_nulls, mask, words * 8), page.validity, words);
     if (page.validity) simd->mask_and(mask, page.validity, words);
     if (values == MATCH_NONE) memset(mask, 0, words * 8);
     if (values == MATCH_SOME) page_keep(&page, test->stored.spans + first, spans, mask);
@@ -269,7 +309,8 @@ void test_keep(Test *test, size_t page, uint64_t *mask, size_t count) {
     } else if (!test->column || !keep_encoded(test, page, mask, count)) {
         keep_row_by_row(test, test->way, page, mask, count);
         /* A prefix, once compressed, may be shorter than the one asked for. */
-        if (test->way == WAY_TEXTS && test->needles_are_prefixes && (count = simd->mask_count(mask, PAGE_WORDS)))
+        if (test->way == WAY_TEXTS && test->needles_are_prefixes &&
+            (count = simd->mask_count(mask, PAGE_WORDS)))
             keep_row_by_row(test, WAY_EVALUATE, page, mask, count);
     }
 }

@@ -44,4 +44,6 @@ void test_keep(Test *test, size_t page, uint64_t *mask, size_t count);
 /* Clears only rows that the test's index rules out. */
 void test_keep_by_index(Test *test, size_t page, uint64_t *mask);
 
-INLINE uint32_t rows_in_page(const Part *part, size_t page) { return MIN(part->rows - page * PAGE_ROWS, PAGE_ROWS); }
+INLINE uint32_t rows_in_page(const Part *part, size_t page) {
+    return MIN(part->rows - page * PAGE_ROWS, PAGE_ROWS);
+}

@@ -9,6 +9,9 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-endian");
 
 #define INLINE static inline __attribute__((always_inline))
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL_BY(count) PRAGMA(GCC unroll count)
+#define UNROLL UNROLL_BY(16)
 #define UNLIKELY(test) __builtin_expect(!!(test), 0)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -82,7 +85,8 @@ INLINE void store_64(void *at, uint64_t word) { memcpy(at, &word, 8); }
 INLINE uint64_t load_partial(const uint8_t *at, size_t size) {
     if (size >= 4) return load_32(at) | (uint64_t)load_32(at + size - 4) << (size - 4) * 8;
     if (size == 0) return 0;
-    return at[0] | (uint64_t)at[size / 2] << size / 2 * 8 | (uint64_t)at[size - 1] << (size - 1) * 8;
+    return at[0] | (uint64_t)at[size / 2] << size / 2 * 8 |
+           (uint64_t)at[size - 1] << (size - 1) * 8;
 }
 
 INLINE int text_compare(Text a, Text b) {

@@ -38,7 +38,8 @@ void guard_enter(Guard *guard);
 #define guard_try(guard) (guard_enter(guard), sigsetjmp((guard)->jump, 0) == 0)
 FailureKind guard_leave(Guard *guard);
 
-_Noreturn void fail(FailureKind kind, const char *format, ...) __attribute__((format(printf, 2, 3)));
+_Noreturn void fail(FailureKind kind, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* A heap that lasts until the innermost guard is left. */
 Heap *scratch_heap(void);

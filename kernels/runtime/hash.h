@@ -19,6 +19,7 @@ INLINE uint64_t hash_number(int128 number) {
 INLINE uint64_t hash_text(Text text) {
     uint64_t hash = hash_add(0, text.size);
     if (text.size < 8) return hash_add(hash_add(hash, load_partial(text.bytes, text.size)), 0);
-    for (size_t at = 0; at + 8 < text.size; at += 8) hash = hash_add(hash, load_64(text.bytes + at));
+    for (size_t at = 0; at + 8 < text.size; at += 8)
+        hash = hash_add(hash, load_64(text.bytes + at));
     return hash_add(hash_add(hash, load_64(text.bytes + text.size - 8)), 0);
 }

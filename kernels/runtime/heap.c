@@ -38,7 +38,9 @@ __attribute__((constructor)) static void survive_fork(void) {
 
 /* There are four sizes to each doubling. */
 static size_t class_step(size_t size) { return (size_t)1 << (bit_width(size) - 3); }
-static size_t size_class(size_t size) { return 4 * (bit_width(size) - 1) + size / class_step(size) % 4; }
+static size_t size_class(size_t size) {
+    return 4 * (bit_width(size) - 1) + size / class_step(size) % 4;
+}
 
 static Block *map_block(size_t size) {
     lock_kept();
@@ -51,7 +53,8 @@ static Block *map_block(size_t size) {
     if (block) return block;
 
     size_t spare = size >= HUGE_PAGE ? HUGE_PAGE : 0;
-    uint8_t *mapped = mmap(NULL, size + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    uint8_t *mapped =
+        mmap(NULL, size + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (mapped == MAP_FAILED) return NULL;
     if (!spare) return (Block *)mapped;
     size_t before = round_up((size_t)mapped, HUGE_PAGE) - (size_t)mapped;
@@ -107,7 +110,8 @@ static Block *block_of(void *bytes) { return (Block *)((uint8_t *)bytes - HEADER
 
 void budget_require(const Budget *budget, size_t more) {
     if (__atomic_load_n(&budget->used, __ATOMIC_RELAXED) + more > budget->limit)
-        fail(FAIL_MEMORY_LIMIT, "the query needs more than memory_limit (%zu bytes)", budget->limit);
+        fail(FAIL_MEMORY_LIMIT, "the query needs more than memory_limit (%zu bytes)",
+             budget->limit);
 }
 
 void *heap_alloc(Heap *heap, size_t size) {

@@ -18,7 +18,8 @@ typedef struct Heap {
     struct Heap *child, *sibling;
 } Heap;
 
-/* A heap for another thread, or for a shorter life. It is released with its parent at the latest. */
+/* A heap for another thread, or for a shorter life. It is released with its parent at the latest.
+ */
 Heap *heap_child(Heap *parent);
 void *heap_alloc(Heap *heap, size_t size);
 void *heap_zeroed(Heap *heap, size_t size);
@@ -28,7 +29,8 @@ void heap_release(Heap *heap);
 /* Hands `block` to another heap, which does not charge for it. */
 void heap_adopt(Heap *heap, void *block);
 
-/* Fresh pages cost more than most queries' work on them, so the process keeps some that are freed. */
+/* Fresh pages cost more than most queries' work on them, so the process keeps some that are freed.
+ */
 void heap_keep_at_most(size_t bytes);
 
 #define NEW(heap, type, count) ((type *)heap_zeroed(heap, sizeof(type) * (size_t)(count)))

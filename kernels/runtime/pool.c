@@ -104,7 +104,8 @@ static void *serve(void *unused) {
         work(job, worker);
 
         pthread_mutex_lock(&pool.lock);
-        if (!__atomic_sub_fetch(&job->busy, 1, __ATOMIC_RELAXED)) pthread_cond_broadcast(&pool.finished);
+        if (!__atomic_sub_fetch(&job->busy, 1, __ATOMIC_RELAXED))
+            pthread_cond_broadcast(&pool.finished);
         pthread_mutex_unlock(&pool.lock);
     }
     return unused;
@@ -120,7 +121,8 @@ static void start_threads(int wanted) {
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_t thread;
-    while (pool.started < wanted && !pthread_create(&thread, &attributes, serve, NULL)) pool.started++;
+    while (pool.started < wanted && !pthread_create(&thread, &attributes, serve, NULL))
+        pool.started++;
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
@@ -146,6 +148,8 @@ static void await_workers(Job *job) {
 void parallel_for(int threads, size_t count, Task *task, void *context) {
     Job job = {.task = task, .context = context, .count = count, .joined = 1};
     job.threads = (int)MIN((size_t)threads, count);
+    /* Asking takes the GIL, which a short call should not wait for. */
+    if (!current) last_asked = now();
     if (job.threads > 1) post(&job);
     work(&job, 0);
     if (job.threads > 1) await_workers(&job);

@@ -6,11 +6,14 @@
 
 typedef enum { LOAD_NARROW, LOAD_WIDE, LOAD_TEXTS } Load;
 
-INLINE void load_pages(const Column *column, const Rows *rows, Access *access, Load load, void *out, Vector *flagged) {
+INLINE void load_pages(const Column *column, const Rows *rows, Access *access, Load load, void *out,
+                       Vector *flagged) {
     flagged->flagged = false;
     for (size_t at = 0; at < rows->count;) {
         Rows piece = *rows;
-        if (rows->index && !rows->holes) piece = (Rows){rows->index + at, 0, rows_within(rows->index + at, rows->count - at, PAGE_ROWS)};
+        if (rows->index && !rows->holes)
+            piece = (Rows){rows->index + at, 0,
+                           rows_within(rows->index + at, rows->count - at, PAGE_ROWS)};
         Page page;
         column_page(column, row_at(&piece, 0) / PAGE_ROWS, &page);
         if (load == LOAD_NARROW) page_load(&page, &piece, access, (int64_t *)out + at);
@@ -31,7 +34,8 @@ void column_load_codes(const Column *column, const Rows *rows, Access *access, V
     column_load_stored(column, rows, access, out);
     int64_t null_entry = column->entry->entries;
     if (out->flagged)
-        for (size_t i = 0, count = rows->count; i < count; i++) out->narrow[i] = out->flags[i] ? null_entry : out->narrow[i];
+        for (size_t i = 0, count = rows->count; i < count; i++)
+            out->narrow[i] = out->flags[i] ? null_entry : out->narrow[i];
     out->flagged = false;
 }
 
@@ -45,7 +49,8 @@ INLINE Text text_entry(const uint32_t *offsets, size_t entry) {
     return (Text){(const uint8_t *)offsets + offsets[entry], offsets[entry + 1] - offsets[entry]};
 }
 
-INLINE void decode_alp_as(uint8_t alp, double scale, const int64_t *stored, size_t count, double *restrict out) {
+INLINE void decode_alp_as(uint8_t alp, double scale, const int64_t *stored, size_t count,
+                          double *restrict out) {
     for (size_t i = 0; i < count; i++) out[i] = alp_value(stored[i], alp, scale);
 }
 
@@ -60,17 +65,23 @@ static void decode_alp(const Column *column, const int64_t *stored, size_t count
     if (!entry->entries) return;
     const double *exceptions = column_lookup_table(column);
     for (size_t i = 0; i < count; i++)
-        if (UNLIKELY(stored[i] >= entry->first_entry)) out[i] = exceptions[stored[i] - entry->first_entry];
+        if (UNLIKELY(stored[i] >= entry->first_entry))
+            out[i] = exceptions[stored[i] - entry->first_entry];
 }
 
 /* Turns stored integers into numbers of 8 bytes. */
 static void decode_numbers(const Column *column, const int64_t *stored, size_t count, void *out) {
     double *restrict real = out;
     switch (column->entry->mapping) {
-    case MAPPING_DICTIONARY: simd->decode_entries(column_lookup_table(column), stored, count, out); break;
+    case MAPPING_DICTIONARY:
+        simd->decode_entries(column_lookup_table(column), stored, count, out);
+        break;
     case MAPPING_ALP: decode_alp(column, stored, count, out); break;
-    case MAPPING_DOUBLE_BITS: for (size_t i = 0; i < count; i++) real[i] = double_of_stored(stored[i]); break;
-    default: for (size_t i = 0; i < count; i++) real[i] = single_of_stored(stored[i]);
+    case MAPPING_DOUBLE_BITS:
+        for (size_t i = 0; i < count; i++) real[i] = double_of_stored(stored[i]);
+        break;
+    default:
+        for (size_t i = 0; i < count; i++) real[i] = single_of_stored(stored[i]);
     }
 }
 
@@ -106,7 +117,8 @@ void column_load(const Column *column, const Rows *rows, Access *access, Vector 
     }
 }
 
-void column_append_decoded(const Column *column, const Rows *rows, Access *access, Vector *spare, Builder *builder) {
+void column_append_decoded(const Column *column, const Rows *rows, Access *access, Vector *spare,
+                           Builder *builder) {
     int64_t ends[VECTOR_ROWS + SLACK / 8];
     column_load_stored_texts(column, rows, access, spare);
     fsst_decode(column_lookup_table(column), spare->text, rows->count, &builder->text, ends);
@@ -124,14 +136,17 @@ void column_load_entries(const Column *column, const Rows *entries, Vector *out)
 }
 
 bool same_dictionary(const Column *a, const Column *b) {
-    const PageEntry *first = &column_pages(a)[a->segment->row_pages], *second = &column_pages(b)[b->segment->row_pages];
-    return first->size == second->size && first->checksum == second->checksum && !memcmp(column_lookup_table(a), column_lookup_table(b), first->size);
+    const PageEntry *first = &column_pages(a)[a->segment->row_pages],
+                    *second = &column_pages(b)[b->segment->row_pages];
+    return first->size == second->size && first->checksum == second->checksum &&
+           !memcmp(column_lookup_table(a), column_lookup_table(b), first->size);
 }
 
 Value column_stored_value(const Column *column, int128 stored) {
     const ColumnEntry *entry = column->entry;
     if (entry->mapping == MAPPING_NONE) return integer_value(stored);
-    if (entry->kind == KIND_TEXT) return text_value(text_entry(column_lookup_table(column), stored));
+    if (entry->kind == KIND_TEXT)
+        return text_value(text_entry(column_lookup_table(column), stored));
     union {
         int64_t integer;
         double real;
@@ -143,14 +158,17 @@ Value column_stored_value(const Column *column, int128 stored) {
 Span column_page_bounds(const Column *column, size_t page) {
     Span zone = column_pages(column)[page].zone;
     if (stores_texts(column->entry)) return zone;
-    if (!stored_in_order(column->entry) || !lookup_table_at_hand(column)) return column->entry->bounds;
-    return (Span){column_stored_value(column, zone.least).number, column_stored_value(column, zone.greatest).number};
+    if (!stored_in_order(column->entry) || !lookup_table_at_hand(column))
+        return column->entry->bounds;
+    return (Span){column_stored_value(column, zone.least).number,
+                  column_stored_value(column, zone.greatest).number};
 }
 
 /* The first of the stored integers in `within` whose value is not below `bound`, or is above it. */
 static int128 first_stored(const Column *column, Span within, const Value *bound, bool after) {
     int128 low = within.least, high = within.greatest + 1;
-    if (column->entry->mapping == MAPPING_NONE) return bound->number >= high ? high : MAX(bound->number + after, low);
+    if (column->entry->mapping == MAPPING_NONE)
+        return bound->number >= high ? high : MAX(bound->number + after, low);
     while (low < high) {
         int128 middle = low + (high - low) / 2;
         Value value = column_stored_value(column, middle);
@@ -166,14 +184,17 @@ void spans_append(Buffer *spans, Span span) {
     else buffer_append(spans, &span, sizeof span);
 }
 
-static void append_stored_spans(const Column *column, const Intervals *set, Span within, Buffer *spans) {
+static void append_stored_spans(const Column *column, const Intervals *set, Span within,
+                                Buffer *spans) {
     Span bounds = column->entry->bounds;
-    for (size_t i = intervals_reaching(set, bounds.least); i < set->count && set->spans[i].least <= bounds.greatest; i++) {
+    for (size_t i = intervals_reaching(set, bounds.least);
+         i < set->count && set->spans[i].least <= bounds.greatest; i++) {
         const TextRange *range = set->texts ? &set->texts[i] : NULL;
         Value start = range ? text_value(range->start) : integer_value(set->spans[i].least);
         Value end = range ? text_value(range->stop) : integer_value(set->spans[i].greatest);
         within.least = first_stored(column, within, &start, false);
-        int128 stop = range && range->endless ? within.greatest + 1 : first_stored(column, within, &end, !range);
+        int128 stop = range && range->endless ? within.greatest + 1
+                                              : first_stored(column, within, &end, !range);
         if (within.least < stop) spans_append(spans, (Span){within.least, stop - 1});
     }
 }
@@ -184,7 +205,8 @@ void column_stored_spans(const Column *column, const Intervals *set, Buffer *spa
         append_stored_spans(column, set, entry->stored, spans);
         return;
     }
-    append_stored_spans(column, set, (Span){entry->stored.least, (int128)entry->first_entry - 1}, spans);
+    append_stored_spans(column, set, (Span){entry->stored.least, (int128)entry->first_entry - 1},
+                        spans);
     append_stored_spans(column, set, (Span){entry->first_entry, entry->stored.greatest}, spans);
 }
 
@@ -211,11 +233,14 @@ static uint32_t search_stored(const Column *column, uint32_t low, uint32_t high,
     return low;
 }
 
-uint32_t column_search(const Column *column, uint32_t low, uint32_t high, const Value *bound, bool after, Vector *spare) {
+uint32_t column_search(const Column *column, uint32_t low, uint32_t high, const Value *bound,
+                       bool after, Vector *spare) {
     const ColumnEntry *entry = column->entry;
     if (bound->null && after) return high;
     if (stored_in_order(entry))
-        return search_stored(column, low, high, bound->null ? entry->stored.greatest + 1 : first_stored(column, entry->stored, bound, after));
+        return search_stored(column, low, high,
+                             bound->null ? entry->stored.greatest + 1
+                                         : first_stored(column, entry->stored, bound, after));
     const PageEntry *pages = column_pages(column);
     bool zones_help = stores_texts(entry) && !bound->null;
     while (low < high) {
@@ -233,9 +258,11 @@ uint32_t column_search(const Column *column, uint32_t low, uint32_t high, const 
     return low;
 }
 
-void column_equal_rows(const Column *column, const Value *value, Vector *spare, uint32_t *start, uint32_t *stop) {
+void column_equal_rows(const Column *column, const Value *value, Vector *spare, uint32_t *start,
+                       uint32_t *stop) {
     *start = column_search(column, *start, *stop, value, false, spare);
     /* Keys are mostly unique, so the end is first sought among the next two rows. */
-    uint32_t near = MIN(*start + 2, *stop), end = column_search(column, *start, near, value, true, spare);
+    uint32_t near = MIN(*start + 2, *stop),
+             end = column_search(column, *start, near, value, true, spare);
     *stop = end < near ? end : column_search(column, end, *stop, value, true, spare);
 }

@@ -1,4 +1,5 @@
-/* A stored column's values: reading them, and turning tests on them into tests on stored integers. */
+/* A stored column's values: reading them, and turning tests on them into tests on stored integers.
+ */
 #pragma once
 
 #include "columns/builder.h"
@@ -14,7 +15,8 @@ void column_load_codes(const Column *column, const Rows *rows, Access *access, V
 /* The texts of a column that stores them, still compressed if they are. */
 void column_load_stored_texts(const Column *column, const Rows *rows, Access *access, Vector *out);
 /* Decodes an FSST column straight into `builder`. */
-void column_append_decoded(const Column *column, const Rows *rows, Access *access, Vector *spare, Builder *builder);
+void column_append_decoded(const Column *column, const Rows *rows, Access *access, Vector *spare,
+                           Builder *builder);
 /* Dictionary entries. The one after the last is null. */
 void column_load_entries(const Column *column, const Rows *entries, Vector *out);
 
@@ -36,8 +38,10 @@ void column_stored_spans(const Column *column, const Intervals *set, Buffer *spa
 /* Appends a span that starts after the others, joining it to the last if they touch. */
 void spans_append(Buffer *spans, Span span);
 
-/* Among rows `start` to `stop`, which are sorted with nulls last, the first whose value is not below
- * `bound`, or with `after` is above it. Pages that their zones settle are not read. */
-uint32_t column_search(const Column *column, uint32_t start, uint32_t stop, const Value *bound, bool after, Vector *spare);
+/* Among rows `start` to `stop`, which are sorted with nulls last, the first whose value is not
+ * below `bound`, or with `after` is above it. Pages that their zones settle are not read. */
+uint32_t column_search(const Column *column, uint32_t start, uint32_t stop, const Value *bound,
+                       bool after, Vector *spare);
 /* Narrows those rows to the ones that equal `value`, or to none at the place where it would go. */
-void column_equal_rows(const Column *column, const Value *value, Vector *spare, uint32_t *start, uint32_t *stop);
+void column_equal_rows(const Column *column, const Value *value, Vector *spare, uint32_t *start,
+                       uint32_t *stop);

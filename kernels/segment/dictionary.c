@@ -21,7 +21,8 @@ static Distinct *distinct_new(const Draft *draft) {
 }
 
 /* Numbers the loaded values that are not null, and returns how many those are. */
-static size_t distinct_add(Distinct *distinct, Vector *vector, size_t count, uint32_t *present, uint32_t *ids) {
+static size_t distinct_add(Distinct *distinct, Vector *vector, size_t count, uint32_t *present,
+                           uint32_t *ids) {
     if (vector->form == FORM_FLOAT) {
         /* By their bits, so that the two zeros keep their signs. */
         for (size_t i = 0; i < count; i++) vector->narrow[i] = double_to_stored(vector->real[i]);
@@ -30,7 +31,8 @@ static size_t distinct_add(Distinct *distinct, Vector *vector, size_t count, uin
     size_t kept = count;
     if (vector->flagged)
         for (size_t i = kept = 0; i < count; i++) present[kept] = i, kept += !vector->flags[i];
-    keyset_insert(&distinct->set, &(const Vector *){vector}, vector->flagged ? present : NULL, kept, ids);
+    keyset_insert(&distinct->set, &(const Vector *){vector}, vector->flagged ? present : NULL, kept,
+                  ids);
     return kept;
 }
 
@@ -39,15 +41,20 @@ size_t estimate_distinct(Draft *draft) {
     uint32_t present[VECTOR_ROWS], ids[VECTOR_ROWS];
     uint16_t seen[SAMPLE_ROWS] = {0};
     for (size_t piece = 0, count; (count = draft_load_sample(draft, piece)); piece++)
-        for (size_t i = distinct_add(distinct, draft->vector, count, present, ids); i--;) seen[ids[i]]++;
+        for (size_t i = distinct_add(distinct, draft->vector, count, present, ids); i--;)
+            seen[ids[i]]++;
     /* Chao's estimator: the values seen once and twice tell how many were not seen at all. */
     size_t once = 0, twice = 0;
-    for (size_t id = 0; id < distinct->set.count; id++) once += seen[id] == 1, twice += seen[id] == 2;
-    size_t unseen = draft->rows <= SAMPLE_ROWS ? 0 : MIN(once * once / (2 * twice + 1), once * (draft->rows / SAMPLE_ROWS));
+    for (size_t id = 0; id < distinct->set.count; id++)
+        once += seen[id] == 1, twice += seen[id] == 2;
+    size_t unseen = draft->rows <= SAMPLE_ROWS
+                        ? 0
+                        : MIN(once * once / (2 * twice + 1), once * (draft->rows / SAMPLE_ROWS));
     return distinct->set.count + unseen;
 }
 
-static void write_entries(Draft *draft, const Table *entries, const uint32_t *order, Buffer *lookup) {
+static void write_entries(Draft *draft, const Table *entries, const uint32_t *order,
+                          Buffer *lookup) {
     Vector *vector = draft->vector;
     Kind kind = draft->entry.kind;
     if (kind == KIND_TEXT) buffer_extend(lookup, (entries->rows + 1) * 4);
@@ -55,7 +62,8 @@ static void write_entries(Draft *draft, const Table *entries, const uint32_t *or
         Rows rows = rows_from(order, at, entries->rows);
         table_load(entries, 0, &rows, vector);
         if (kind == KIND_FLOAT) {
-            for (size_t i = 0; i < rows.count; i++) vector->real[i] = double_of_stored(vector->narrow[i]);
+            for (size_t i = 0; i < rows.count; i++)
+                vector->real[i] = double_of_stored(vector->narrow[i]);
             vector->form = FORM_FLOAT;
         }
         if (!at) draft->entry.bounds.least = vector_value(vector, 0).number;
@@ -99,12 +107,15 @@ bool encode_dictionary(Draft *draft, size_t most, int64_t *stored, Buffer *looku
     size_t text_size = 0;
     for (size_t at = 0; at < draft->rows; at += VECTOR_ROWS) {
         size_t count = draft_load(draft, at);
-        if (distinct->form == FORM_TEXT) text_size += checked_texts_size(draft->vector, count, text_size);
+        if (distinct->form == FORM_TEXT)
+            text_size += checked_texts_size(draft->vector, count, text_size);
         size_t kept = distinct_add(distinct, draft->vector, count, present, ids);
         if (distinct->set.count > most) return false;
         if (kept < count) memset(stored + at, 0, count * 8);
-        if (kept < count) for (size_t i = 0; i < kept; i++) stored[at + present[i]] = ids[i];
-        else for (size_t i = 0; i < kept; i++) stored[at + i] = ids[i];
+        if (kept < count)
+            for (size_t i = 0; i < kept; i++) stored[at + present[i]] = ids[i];
+        else
+            for (size_t i = 0; i < kept; i++) stored[at + i] = ids[i];
     }
     if (!distinct->set.count) return false;
     const uint32_t *places = sort_entries(draft, distinct, lookup);

@@ -18,7 +18,8 @@ size_t draft_load(Draft *draft, size_t at) {
 }
 
 size_t draft_load_sample(Draft *draft, size_t index) {
-    size_t total = MIN(draft->rows, SAMPLE_ROWS), first = index * VECTOR_ROWS, stride = draft->rows / total;
+    size_t total = MIN(draft->rows, SAMPLE_ROWS), first = index * VECTOR_ROWS,
+           stride = draft->rows / total;
     if (first >= total) return 0;
     uint32_t picked[VECTOR_ROWS], count = MIN(total - first, VECTOR_ROWS);
     for (size_t i = 0; i < count; i++) {
@@ -46,6 +47,7 @@ void draft_end_page(Draft *draft, size_t start) {
 }
 
 void draft_expect_like_first_page(Draft *draft) {
-    size_t expected = (draft->bytes.size + draft_alignment(draft->rows)) * ((draft->rows - 1) / PAGE_ROWS);
+    size_t expected =
+        (draft->bytes.size + draft_alignment(draft->rows)) * ((draft->rows - 1) / PAGE_ROWS);
     buffer_reserve(&draft->bytes, MIN(expected + expected / 8, 64 << 20));
 }

@@ -34,13 +34,15 @@ void draft_end_page(Draft *draft, size_t start);
 /* Makes room for the other pages of rows, so that the bytes need not move as they grow. */
 void draft_expect_like_first_page(Draft *draft);
 
-INLINE const uint64_t *draft_validity(const Draft *draft, size_t row) { return draft->validity ? draft->validity + row / 64 : NULL; }
+INLINE const uint64_t *draft_validity(const Draft *draft, size_t row) {
+    return draft->validity ? draft->validity + row / 64 : NULL;
+}
 
 /* Estimates how many distinct values the column has, from the sample. */
 size_t estimate_distinct(Draft *draft);
 
-/* Gives each row the number of its value in a sorted dictionary, whose stored form goes to `lookup`,
- * and fills in the entry. False, early, if there are more than `most` values. */
+/* Gives each row the number of its value in a sorted dictionary, whose stored form goes to
+ * `lookup`, and fills in the entry. False, early, if there are more than `most` values. */
 bool encode_dictionary(Draft *draft, size_t most, int64_t *stored, Buffer *lookup);
 /* Gives each row of a FLOAT column its stored integer, by ALP or by its bits. */
 void encode_floats(Draft *draft, int64_t *stored, Buffer *lookup);

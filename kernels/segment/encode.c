@@ -15,7 +15,8 @@ enum {
 static void write_narrow_pages(Draft *draft, int64_t *stored) {
     for (size_t first = 0, start; first < draft->rows; first += PAGE_ROWS) {
         PageEntry *entry = draft_begin_page(draft, &start);
-        page_write(&draft->bytes, entry, stored + first, draft_validity(draft, first), MIN(draft->rows - first, PAGE_ROWS));
+        page_write(&draft->bytes, entry, stored + first, draft_validity(draft, first),
+                   MIN(draft->rows - first, PAGE_ROWS));
         draft_end_page(draft, start);
         if (!first) draft_expect_like_first_page(draft);
     }
@@ -23,7 +24,8 @@ static void write_narrow_pages(Draft *draft, int64_t *stored) {
 
 /* Integers that need no mapping go a page at a time, and so stay in the cache. */
 static void write_integer_pages(Draft *draft) {
-    int128 *values = ALLOC(scratch_heap(), int128, round_up(MIN(draft->rows, PAGE_ROWS), VECTOR_ROWS));
+    int128 *values =
+        ALLOC(scratch_heap(), int128, round_up(MIN(draft->rows, PAGE_ROWS), VECTOR_ROWS));
     for (size_t first = 0, start; first < draft->rows; first += PAGE_ROWS) {
         size_t rows = MIN(draft->rows - first, PAGE_ROWS), bytes = 0;
         for (size_t at = 0; at < rows; at += VECTOR_ROWS) {
@@ -32,7 +34,8 @@ static void write_integer_pages(Draft *draft) {
             memcpy((uint8_t *)values + at * bytes, draft->vector->narrow, count * bytes);
         }
         PageEntry *entry = draft_begin_page(draft, &start);
-        if (bytes == 8) page_write(&draft->bytes, entry, (int64_t *)values, draft_validity(draft, first), rows);
+        if (bytes == 8)
+            page_write(&draft->bytes, entry, (int64_t *)values, draft_validity(draft, first), rows);
         else page_write_wide(&draft->bytes, entry, values, draft_validity(draft, first), rows);
         draft_end_page(draft, start);
         if (!first) draft_expect_like_first_page(draft);
@@ -48,7 +51,8 @@ static bool integers_fit_64(Draft *draft) {
 }
 
 static bool try_dictionary(Draft *draft, size_t most, int64_t *stored, Buffer *lookup) {
-    return (draft->entry.kind != KIND_INTEGER || integers_fit_64(draft)) && encode_dictionary(draft, most, stored, lookup);
+    return (draft->entry.kind != KIND_INTEGER || integers_fit_64(draft)) &&
+           encode_dictionary(draft, most, stored, lookup);
 }
 
 /* Writes the pages of rows without a dictionary. */
@@ -66,8 +70,11 @@ static void write_directly(Draft *draft, int64_t *stored, Buffer *lookup) {
 /* Whether numbers that are written directly would be much smaller with a dictionary. */
 static size_t number_entries_worth_trying(Draft *draft, const Buffer *lookup) {
     size_t bits = (draft->bytes.size + lookup->size) * 8 / draft->rows;
-    if (draft->entry.kind == KIND_TEXT || draft->rows < WORTH_SAMPLING || bits <= DICTIONARY_MUST_SAVE_BITS) return 0;
-    size_t most = MIN(low_bits(bits - DICTIONARY_MUST_SAVE_BITS), MIN(MOST_NUMBER_ENTRIES, draft->rows / 16));
+    if (draft->entry.kind == KIND_TEXT || draft->rows < WORTH_SAMPLING ||
+        bits <= DICTIONARY_MUST_SAVE_BITS)
+        return 0;
+    size_t most =
+        MIN(low_bits(bits - DICTIONARY_MUST_SAVE_BITS), MIN(MOST_NUMBER_ENTRIES, draft->rows / 16));
     return estimate_distinct(draft) <= most ? most : 0;
 }
 
@@ -76,7 +83,8 @@ static void write_rows(Draft *draft, IndexKind index, Buffer *lookup, Buffer *bi
     ColumnEntry blank = draft->entry;
     int64_t *stored = ALLOC(scratch_heap(), int64_t, round_up(draft->rows, VECTOR_ROWS));
     size_t most = index == INDEX_BITMAP ? draft->rows : 0;
-    if (!most && blank.kind == KIND_TEXT && draft->rows >= WORTH_SAMPLING && estimate_distinct(draft) <= draft->rows / 3)
+    if (!most && blank.kind == KIND_TEXT && draft->rows >= WORTH_SAMPLING &&
+        estimate_distinct(draft) <= draft->rows / 3)
         most = draft->rows / 3;
     if (!most || !try_dictionary(draft, most, stored, lookup)) {
         write_directly(draft, stored, lookup);
@@ -91,7 +99,8 @@ static void write_rows(Draft *draft, IndexKind index, Buffer *lookup, Buffer *bi
         *lookup = entries;
         draft->pages.size = draft->bytes.size = 0;
     }
-    if (index == INDEX_BITMAP) bitmap_index_write(bitmaps, stored, draft->validity, draft->rows, draft->entry.entries);
+    if (index == INDEX_BITMAP)
+        bitmap_index_write(bitmaps, stored, draft->validity, draft->rows, draft->entry.entries);
     write_narrow_pages(draft, stored);
 }
 
@@ -106,7 +115,8 @@ static void write_bloom_pages(Draft *draft) {
     uint64_t *hashes = ALLOC(scratch_heap(), uint64_t, MIN(draft->rows, PAGE_ROWS));
     for (size_t first = 0, start; first < draft->rows; first += PAGE_ROWS) {
         size_t rows = MIN(draft->rows - first, PAGE_ROWS);
-        for (size_t at = 0; at < rows; at += VECTOR_ROWS) vector_hashes(draft->vector, draft_load(draft, first + at), hashes + at);
+        for (size_t at = 0; at < rows; at += VECTOR_ROWS)
+            vector_hashes(draft->vector, draft_load(draft, first + at), hashes + at);
         draft_begin_page(draft, &start);
         bloom_index_write(&draft->bytes, hashes, rows);
         draft_end_page(draft, start);
@@ -121,22 +131,32 @@ static void summarise(Draft *draft) {
     Span stored = {INT128_HIGHEST, INT128_LOWEST};
     for (size_t i = 0; i < count; i++) {
         entry->nulls += pages[i].nulls;
-        if (pages[i].nulls < MIN(draft->rows - i * PAGE_ROWS, PAGE_ROWS)) stored = span_union(stored, pages[i].zone);
+        if (pages[i].nulls < MIN(draft->rows - i * PAGE_ROWS, PAGE_ROWS))
+            stored = span_union(stored, pages[i].zone);
     }
     if (entry->nulls < draft->rows) entry->stored = stored;
     for (size_t i = 0; i < count; i++)
-        if (pages[i].nulls == MIN(draft->rows - i * PAGE_ROWS, PAGE_ROWS)) pages[i].zone = (Span){entry->stored.least, entry->stored.least};
-    if (entry->mapping == MAPPING_NONE || entry->mapping == MAPPING_FSST) entry->bounds = entry->stored;
+        if (pages[i].nulls == MIN(draft->rows - i * PAGE_ROWS, PAGE_ROWS))
+            pages[i].zone = (Span){entry->stored.least, entry->stored.least};
+    if (entry->mapping == MAPPING_NONE || entry->mapping == MAPPING_FSST)
+        entry->bounds = entry->stored;
 }
 
 static void encode_column(void *context, int worker, size_t column) {
     Encoder *encoder = context;
     Draft *draft = &encoder->drafts[column];
     Heap *heap = draft->bytes.heap;
-    *draft = (Draft){encoder->table, column, encoder->order, encoder->rows, vector_new(scratch_heap()),
-                     .entry = {.id = encoder->ids[column], .kind = encoder->table->layouts[column].kind},
-                     .pages = {heap}, .bytes = {heap}};
-    if (encoder->table->has_nulls[column]) draft->validity = NEW(scratch_heap(), uint64_t, mask_words(draft->rows));
+    *draft =
+        (Draft){encoder->table,
+                column,
+                encoder->order,
+                encoder->rows,
+                vector_new(scratch_heap()),
+                .entry = {.id = encoder->ids[column], .kind = encoder->table->layouts[column].kind},
+                .pages = {heap},
+                .bytes = {heap}};
+    if (encoder->table->has_nulls[column])
+        draft->validity = NEW(scratch_heap(), uint64_t, mask_words(draft->rows));
     Buffer lookup = {scratch_heap()}, bitmaps = {scratch_heap()};
     write_rows(draft, encoder->indexes[column], &lookup, &bitmaps);
     summarise(draft);
@@ -164,30 +184,44 @@ static void write_directory(Encoder *encoder, size_t offset, Buffer *out) {
         offset += draft->bytes.size;
     }
     size_t pages_size = out->size;
-    for (int column = 0; column < columns; column++) buffer_append(out, &encoder->drafts[column].entry, sizeof(ColumnEntry));
+    for (int column = 0; column < columns; column++)
+        buffer_append(out, &encoder->drafts[column].entry, sizeof(ColumnEntry));
     Footer *footer = PUSH(out, Footer);
-    *footer = (Footer){encoder->partition, offset, encoder->rows, columns, pages_size / sizeof(PageEntry), 0, {SEGMENT_MAGIC, FORMAT_VERSION}};
-    footer->checksum = simd->checksum(out->bytes + pages_size, columns * sizeof(ColumnEntry) + offsetof(Footer, checksum));
+    *footer = (Footer){encoder->partition,
+                       offset,
+                       encoder->rows,
+                       columns,
+                       pages_size / sizeof(PageEntry),
+                       0,
+                       {SEGMENT_MAGIC, FORMAT_VERSION}};
+    footer->checksum = simd->checksum(out->bytes + pages_size,
+                                      columns * sizeof(ColumnEntry) + offsetof(Footer, checksum));
 }
 
 /* Texts take longest, so they start first and the numbers fill in around them. */
 static void encode_texts_first(void *context, int worker, size_t task) {
     const Table *table = ((Encoder *)context)->table;
     size_t column = task % table->columns;
-    if ((table->layouts[column].kind == KIND_TEXT) == (task == column)) encode_column(context, worker, column);
+    if ((table->layouts[column].kind == KIND_TEXT) == (task == column))
+        encode_column(context, worker, column);
 }
 
 void encode_segment(Encoder *encoder, int threads) {
     int columns = encoder->table->columns;
-    if (!encoder->rows || encoder->rows > SEGMENT_ROWS) fail(FAIL_ARGUMENT, "a segment has 1 to %d rows", SEGMENT_ROWS);
+    if (!encoder->rows || encoder->rows > SEGMENT_ROWS)
+        fail(FAIL_ARGUMENT, "a segment has 1 to %d rows", SEGMENT_ROWS);
     encoder->drafts = NEW(&encoder->heap, Draft, columns);
-    for (int column = 0; column < columns; column++) encoder->drafts[column].bytes.heap = heap_child(&encoder->heap);
-    parallel_for((size_t)encoder->rows * columns < WORTH_THREADS ? 1 : threads, 2 * columns, encode_texts_first, encoder);
+    for (int column = 0; column < columns; column++)
+        encoder->drafts[column].bytes.heap = heap_child(&encoder->heap);
+    parallel_for((size_t)encoder->rows * columns < WORTH_THREADS ? 1 : threads, 2 * columns,
+                 encode_texts_first, encoder);
 
-    Buffer *pieces = encoder->pieces = NEW(&encoder->heap, Buffer, encoder->piece_count = columns + 2);
+    Buffer *pieces = encoder->pieces =
+        NEW(&encoder->heap, Buffer, encoder->piece_count = columns + 2);
     pieces[0].heap = pieces[columns + 1].heap = &encoder->heap;
     *PUSH(&pieces[0], Header) = (Header){SEGMENT_MAGIC, FORMAT_VERSION};
     buffer_zeros(&pieces[0], -sizeof(Header) % draft_alignment(encoder->rows));
-    for (int column = 0; column < columns; column++) pieces[column + 1] = encoder->drafts[column].bytes;
+    for (int column = 0; column < columns; column++)
+        pieces[column + 1] = encoder->drafts[column].bytes;
     write_directory(encoder, pieces[0].size, &pieces[columns + 1]);
 }

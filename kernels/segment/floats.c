@@ -13,10 +13,12 @@ static double alp_cost(const double *sample, size_t count, uint8_t alp) {
     int64_t least = INT64_MAX, greatest = INT64_MIN, digits;
     size_t exceptions = 0;
     for (size_t i = 0; i < count; i++) {
-        if (alp_digits(sample[i], alp, scale, &digits)) least = MIN(least, digits), greatest = MAX(greatest, digits);
+        if (alp_digits(sample[i], alp, scale, &digits))
+            least = MIN(least, digits), greatest = MAX(greatest, digits);
         else exceptions++;
     }
-    return (exceptions < count ? bit_width(greatest - least) : 0) + (double)exceptions * EXCEPTION_BITS / count;
+    return (exceptions < count ? bit_width(greatest - least) : 0) +
+           (double)exceptions * EXCEPTION_BITS / count;
 }
 
 static bool choose_alp(Draft *draft, bool single) {
@@ -77,8 +79,10 @@ void encode_floats(Draft *draft, int64_t *stored, Buffer *lookup) {
             double value = vector->real[i];
             least = MIN(least, float_rank(value));
             greatest = MAX(greatest, float_rank(value));
-            if (!alp) stored[at + i] = single ? single_to_stored((float)value) : double_to_stored(value);
-            else if (alp_digits(value, form, scale, &stored[at + i])) most_digits = MAX(most_digits, stored[at + i]);
+            if (!alp)
+                stored[at + i] = single ? single_to_stored((float)value) : double_to_stored(value);
+            else if (alp_digits(value, form, scale, &stored[at + i]))
+                most_digits = MAX(most_digits, stored[at + i]);
             else *PUSH(&exceptions, Exception) = (Exception){double_to_stored(value), at + i};
         }
     }

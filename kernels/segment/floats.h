@@ -1,4 +1,5 @@
-/* Floats as integers: by their bits, or by their decimal digits (ALP; Afroozeh, Kuffo and Boncz). */
+/* Floats as integers: by their bits, or by their decimal digits (ALP; Afroozeh, Kuffo and Boncz).
+ */
 #pragma once
 
 #include "segment/format.h"
@@ -20,7 +21,8 @@ INLINE double double_of_stored(int64_t stored) {
 
 INLINE int64_t single_to_stored(float value) {
     int32_t bits = load_32(&value);
-    return (int32_t)((uint32_t)(bits ^ (int32_t)((uint32_t)(bits >> 31) >> 1)) - (uint32_t)low_bits(23));
+    return (int32_t)((uint32_t)(bits ^ (int32_t)((uint32_t)(bits >> 31) >> 1)) -
+                     (uint32_t)low_bits(23));
 }
 
 INLINE double single_of_stored(int64_t stored) {
@@ -49,7 +51,8 @@ INLINE double alp_value(int64_t digits, uint8_t alp, double scale) {
 /* False if no digits give back exactly `value`. */
 INLINE bool alp_digits(double value, uint8_t alp, double scale, int64_t *digits) {
     double scaled = value * scale;
-    *digits = scaled > -0x1p51 && scaled < 0x1p51 ? (int64_t)(scaled + (scaled < 0 ? -0.5 : 0.5)) : 0;
+    *digits =
+        scaled > -0x1p51 && scaled < 0x1p51 ? (int64_t)(scaled + (scaled < 0 ? -0.5 : 0.5)) : 0;
     double back = alp_value(*digits, alp, scale);
     return load_64(&back) == load_64(&value);
 }

@@ -45,8 +45,8 @@ typedef struct {
 /* A column's pages are those of its rows, then its dictionary or symbol table (possibly empty),
  * then those of its index. */
 typedef struct {
-    Span bounds; /* of the values, as Value.number */
-    Span stored; /* of the pages' zones */
+    Span bounds;         /* of the values, as Value.number */
+    Span stored;         /* of the pages' zones */
     int64_t first_entry; /* the stored integer of dictionary entry 0 */
     uint32_t id, nulls, entries, text_size;
     uint32_t first_page, page_count, pages_checksum;
@@ -67,7 +67,8 @@ typedef struct {
     Header header;
 } Footer;
 
-_Static_assert(sizeof(PageEntry) == 64 && sizeof(ColumnEntry) == 104 && sizeof(Footer) == 48, "no padding");
+_Static_assert(sizeof(PageEntry) == 64 && sizeof(ColumnEntry) == 104 && sizeof(Footer) == 48,
+               "no padding");
 
 /* Offsets into a column's texts, decoded or not, fit 31 bits. */
 #define MOST_TEXT_BYTES ((size_t)INT32_MAX)

@@ -37,4 +37,5 @@ void fsst_prepare(const SymbolTable *table, Compressor *compressor);
 size_t fsst_compress(const Compressor *compressor, Text text, bool open_ended, uint8_t *out);
 
 /* Appends the decoded texts to `out`, and notes where each ends there. */
-void fsst_decode(const SymbolTable *table, const Text *texts, size_t count, Buffer *out, int64_t *ends);
+void fsst_decode(const SymbolTable *table, const Text *texts, size_t count, Buffer *out,
+                 int64_t *ends);

@@ -17,17 +17,23 @@ typedef struct {
     Container containers[];
 } Roaring;
 
-static const uint32_t *container_offsets(const Roaring *bitmap) { return (const uint32_t *)(bitmap->containers + bitmap->count); }
-static size_t container_size(Container container) { return container.last < MOST_LISTED ? (container.last + 1) * 2 : MORSEL_ROWS / 8; }
+static const uint32_t *container_offsets(const Roaring *bitmap) {
+    return (const uint32_t *)(bitmap->containers + bitmap->count);
+}
+static size_t container_size(Container container) {
+    return container.last < MOST_LISTED ? (container.last + 1) * 2 : MORSEL_ROWS / 8;
+}
 
 static void write_roaring(Buffer *out, const uint32_t *rows, size_t count) {
     Container containers[SEGMENT_ROWS / MORSEL_ROWS];
     uint32_t used = 0;
     for (size_t at = 0; at < count; at += containers[used++].last + 1)
-        containers[used] = (Container){rows[at] / MORSEL_ROWS, rows_within(rows + at, count - at, MORSEL_ROWS) - 1};
+        containers[used] = (Container){rows[at] / MORSEL_ROWS,
+                                       rows_within(rows + at, count - at, MORSEL_ROWS) - 1};
     buffer_append(out, (uint32_t[]){ROARING_COOKIE, used}, 8);
     buffer_append(out, containers, used * sizeof(Container));
-    for (uint32_t i = 0, offset = 8 + used * 8; i < used; offset += container_size(containers[i++])) buffer_append(out, &offset, 4);
+    for (uint32_t i = 0, offset = 8 + used * 8; i < used; offset += container_size(containers[i++]))
+        buffer_append(out, &offset, 4);
     for (size_t i = 0; i < used; rows += containers[i++].last + 1) {
         uint16_t *body = buffer_zeros(out, container_size(containers[i]));
         for (size_t k = 0; k <= containers[i].last; k++) {
@@ -39,8 +45,10 @@ static void write_roaring(Buffer *out, const uint32_t *rows, size_t count) {
 }
 
 /* The page is an offset for each entry and one for the end, then the entries' bitmaps. */
-void bitmap_index_write(Buffer *out, const int64_t *codes, const uint64_t *validity, size_t rows, size_t entries) {
-    uint32_t *places = NEW(scratch_heap(), uint32_t, entries + 1), *by_entry = ALLOC(scratch_heap(), uint32_t, rows);
+void bitmap_index_write(Buffer *out, const int64_t *codes, const uint64_t *validity, size_t rows,
+                        size_t entries) {
+    uint32_t *places = NEW(scratch_heap(), uint32_t, entries + 1),
+             *by_entry = ALLOC(scratch_heap(), uint32_t, rows);
     for (size_t row = 0; row < rows; row++)
         if (!validity || bit_at(validity, row)) places[codes[row] + 1]++;
     for (size_t entry = 0; entry < entries; entry++) places[entry + 1] += places[entry];
@@ -56,7 +64,8 @@ void bitmap_index_write(Buffer *out, const int64_t *codes, const uint64_t *valid
 }
 
 static bool roaring_is_sound(const Roaring *bitmap, size_t size) {
-    if (size < 8 || bitmap->cookie != ROARING_COOKIE || bitmap->count > (size - 8) / 8) return false;
+    if (size < 8 || bitmap->cookie != ROARING_COOKIE || bitmap->count > (size - 8) / 8)
+        return false;
     for (size_t i = 0; i < bitmap->count; i++) {
         size_t offset = container_offsets(bitmap)[i];
         if (offset % 2 || offset + container_size(bitmap->containers[i]) > size) return false;
@@ -89,8 +98,11 @@ void vector_hashes(const Vector *vector, size_t count, uint64_t *hashes) {
     for (size_t i = 0; i < count; i++) {
         Form form = vector->form;
         hashes[i] = flag_at(vector, i) ? 0
-                    : form == FORM_TEXT ? hash_text(vector->text[i])
-                    : hash_number(form == FORM_WIDE ? vector->wide[i] : form == FORM_FLOAT ? float_rank(vector->real[i]) : vector->narrow[i]);
+                    : form == FORM_TEXT
+                        ? hash_text(vector->text[i])
+                        : hash_number(form == FORM_WIDE    ? vector->wide[i]
+                                      : form == FORM_FLOAT ? float_rank(vector->real[i])
+                                                           : vector->narrow[i]);
     }
 }
 
@@ -103,14 +115,17 @@ void table_hashes(const Table *table, uint64_t *hashes) {
     }
 }
 
-INLINE size_t block_of(uint64_t hash, size_t size) { return (hash >> 40) * (size / BLOCK_BYTES) >> 24; }
+INLINE size_t block_of(uint64_t hash, size_t size) {
+    return (hash >> 40) * (size / BLOCK_BYTES) >> 24;
+}
 INLINE uint32_t bit_of(uint64_t hash, int word) { return 1u << (hash >> word * 5 & 31); }
 
 void bloom_index_write(Buffer *out, const uint64_t *hashes, size_t rows) {
     size_t size = round_up(divide_up(rows * BITS_PER_ROW, 8), BLOCK_BYTES);
     uint32_t *words = buffer_zeros(out, size);
     for (size_t i = 0; i < rows; i++)
-        for (int word = 0; word < BLOCK_WORDS; word++) words[block_of(hashes[i], size) * BLOCK_WORDS + word] |= bit_of(hashes[i], word);
+        for (int word = 0; word < BLOCK_WORDS; word++)
+            words[block_of(hashes[i], size) * BLOCK_WORDS + word] |= bit_of(hashes[i], word);
 }
 
 bool bloom_index_may_hold(const Column *column, size_t page, const uint64_t *hashes, size_t count) {
@@ -119,7 +134,8 @@ bool bloom_index_may_hold(const Column *column, size_t page, const uint64_t *has
     for (size_t i = 0; i < count; i++) {
         const uint32_t *block = words + block_of(hashes[i], column->pages[page].size) * BLOCK_WORDS;
         uint32_t absent = 0;
-        for (int word = 0; word < BLOCK_WORDS; word++) absent |= ~block[word] & bit_of(hashes[i], word);
+        for (int word = 0; word < BLOCK_WORDS; word++)
+            absent |= ~block[word] & bit_of(hashes[i], word);
         if (!absent) return true;
     }
     return false;

@@ -8,8 +8,8 @@
 typedef struct {
     const PageEntry *entry;
     uint32_t rows, code_count;
-    const uint64_t *validity;   /* NULL if no row is null, or all are */
-    const uint64_t *run_starts; /* a bit for each row */
+    const uint64_t *validity;    /* NULL if no row is null, or all are */
+    const uint64_t *run_starts;  /* a bit for each row */
     const uint16_t *runs_before; /* for each word of `run_starts` */
     const uint8_t *codes;
     bool packed; /* a few codes take less room in whole bytes than a packed vector would */
@@ -25,9 +25,12 @@ INLINE size_t mask_words(size_t rows) { return divide_up(rows, VECTOR_ROWS) * VE
 
 /* Appends a page to `out` and describes it in `entry`, but for its place and checksum. `validity`
  * may be NULL. `values` has room for whole vectors and is overwritten. */
-void page_write(Buffer *out, PageEntry *entry, int64_t *values, const uint64_t *validity, uint32_t rows);
-void page_write_wide(Buffer *out, PageEntry *entry, const int128 *values, const uint64_t *validity, uint32_t rows);
-void page_write_text(Buffer *out, PageEntry *entry, int64_t *ends, const uint8_t *text, const uint64_t *validity, uint32_t rows);
+void page_write(Buffer *out, PageEntry *entry, int64_t *values, const uint64_t *validity,
+                uint32_t rows);
+void page_write_wide(Buffer *out, PageEntry *entry, const int128 *values, const uint64_t *validity,
+                     uint32_t rows);
+void page_write_text(Buffer *out, PageEntry *entry, int64_t *ends, const uint8_t *text,
+                     const uint64_t *validity, uint32_t rows);
 
 /* Whether the entry describes a page that `page_open` can be trusted with. */
 bool page_entry_is_sound(const PageEntry *entry, uint32_t rows);
@@ -45,7 +48,8 @@ INLINE size_t rows_within(const uint32_t *index, size_t count, uint32_t unit) {
     uint32_t last = index[0] | (unit - 1);
     if (index[count - 1] <= last) return count;
     const uint32_t *inside = index;
-    for (; count > 1; count -= count / 2) inside = inside[count / 2] <= last ? inside + count / 2 : inside;
+    for (; count > 1; count -= count / 2)
+        inside = inside[count / 2] <= last ? inside + count / 2 : inside;
     return inside - index + 1;
 }
 

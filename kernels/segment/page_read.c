@@ -23,21 +23,29 @@ size_t page_open(Page *page, const PageEntry *entry, uint32_t rows, const uint8_
         at += words * 10;
     }
     page->codes = bytes + at;
-    at += entry->encoding == ENCODING_WIDE ? rows * 16 : codes_size(page->code_count, entry->width, &page->packed);
+    at += entry->encoding == ENCODING_WIDE
+              ? rows * 16
+              : codes_size(page->code_count, entry->width, &page->packed);
     page->text = bytes + at;
     return at;
 }
 
-static uint64_t greatest_code(const PageEntry *entry) { return (uint64_t)span_width(entry->zone) / entry->step; }
+static uint64_t greatest_code(const PageEntry *entry) {
+    return (uint64_t)span_width(entry->zone) / entry->step;
+}
 
 bool page_entry_is_sound(const PageEntry *entry, uint32_t rows) {
-    if (entry->nulls > rows || !entry->step || entry->zone.least > entry->zone.greatest) return false;
+    if (entry->nulls > rows || !entry->step || entry->zone.least > entry->zone.greatest)
+        return false;
     bool narrow = span_width(entry->zone) <= UINT64_MAX;
     switch (entry->encoding) {
     case ENCODING_CONSTANT: return !span_width(entry->zone);
     case ENCODING_SEQUENCE: return narrow && greatest_code(entry) == rows - 1;
-    case ENCODING_RUNS: if (!entry->runs || entry->runs > rows) return false; __attribute__((fallthrough));
-    case ENCODING_PACKED: return narrow && entry->width && entry->width == bit_width(greatest_code(entry));
+    case ENCODING_RUNS:
+        if (!entry->runs || entry->runs > rows) return false;
+        __attribute__((fallthrough));
+    case ENCODING_PACKED:
+        return narrow && entry->width && entry->width == bit_width(greatest_code(entry));
     case ENCODING_WIDE: return !narrow;
     case ENCODING_TEXT: return entry->width && entry->width <= 32 && entry->step == 1;
     default: return false;
@@ -50,7 +58,8 @@ INLINE uint64_t code_at(const Page *page, uint32_t index) {
     if (!page->packed) return load_64(codes + index * (lane_bits(width) / 8)) & low_bits(width);
     if (width <= 8) return packed_code(codes, width, index, 8);
     if (width <= 16) return packed_code(codes, width, index, 16);
-    return width <= 32 ? packed_code(codes, width, index, 32) : packed_code(codes, width, index, 64);
+    return width <= 32 ? packed_code(codes, width, index, 32)
+                       : packed_code(codes, width, index, 64);
 }
 
 static void unpack_codes(const Page *page, size_t vector, int64_t base, int64_t *out) {
@@ -60,15 +69,18 @@ static void unpack_codes(const Page *page, size_t vector, int64_t base, int64_t 
         for (size_t i = 0; i < page->code_count; i++) out[i] = (uint64_t)base + code_at(page, i);
 }
 
-static void gather_codes(const Page *page, const uint32_t *index, size_t count, int64_t base, int64_t *out) {
+static void gather_codes(const Page *page, const uint32_t *index, size_t count, int64_t base,
+                         int64_t *out) {
     if (page->packed) simd->unpack_rows(page->codes, page->entry->width, base, index, count, out);
     else
-        for (size_t i = 0; i < count; i++) out[i] = (uint64_t)base + code_at(page, index[i] % PAGE_ROWS);
+        for (size_t i = 0; i < count; i++)
+            out[i] = (uint64_t)base + code_at(page, index[i] % PAGE_ROWS);
 }
 
 static void keep_codes(const Page *page, const CodeRange *ranges, size_t count, uint64_t *mask) {
     if (page->packed) {
-        simd->keep_ranges(page->codes, page->entry->width, divide_up(page->code_count, VECTOR_ROWS), ranges, count, mask);
+        simd->keep_ranges(page->codes, page->entry->width, divide_up(page->code_count, VECTOR_ROWS),
+                          ranges, count, mask);
         return;
     }
     for (size_t i = 0; i < page->code_count; i++) {
@@ -79,15 +91,18 @@ static void keep_codes(const Page *page, const CodeRange *ranges, size_t count, 
 }
 
 INLINE uint32_t run_of(const Page *page, uint32_t row) {
-    return page->runs_before[row / 64] + __builtin_popcountll(page->run_starts[row / 64] << (63 - row % 64)) - 1;
+    return page->runs_before[row / 64] +
+           __builtin_popcountll(page->run_starts[row / 64] << (63 - row % 64)) - 1;
 }
 
 static void unpack_runs(const Page *page, size_t vector, int64_t base, int64_t *restrict out) {
     int64_t values[2 * VECTOR_ROWS];
-    size_t row = vector * VECTOR_ROWS, first = run_of(page, row), last = run_of(page, row + VECTOR_ROWS - 1);
+    size_t row = vector * VECTOR_ROWS, first = run_of(page, row),
+           last = run_of(page, row + VECTOR_ROWS - 1);
     size_t skipped = first / VECTOR_ROWS * VECTOR_ROWS;
     if (last - first < VECTOR_ROWS / 8)
-        for (size_t run = first; run <= last; run++) values[run - skipped] = (uint64_t)base + code_at(page, run);
+        for (size_t run = first; run <= last; run++)
+            values[run - skipped] = (uint64_t)base + code_at(page, run);
     else
         for (size_t run = skipped; run <= last; run += VECTOR_ROWS)
             unpack_codes(page, run / VECTOR_ROWS, base, values + run - skipped);
@@ -96,8 +111,8 @@ static void unpack_runs(const Page *page, size_t vector, int64_t base, int64_t *
         uint64_t starts = page->run_starts[row / 64 + word];
         if (!starts)
             for (size_t i = 0; i < 64; i++) out[i] = values[run];
-        else
-            _Pragma("GCC unroll 64") for (size_t i = 0; i < 64; i++) out[i] = values[run += starts >> i & 1];
+        else UNROLL_BY(64)
+        for (size_t i = 0; i < 64; i++) out[i] = values[run += starts >> i & 1];
     }
 }
 
@@ -106,7 +121,8 @@ static void unpack_vector(const Page *page, size_t vector, int64_t base, int64_t
     else unpack_codes(page, vector, base, out);
 }
 
-static void gather_rows(const Page *page, const uint32_t *index, size_t count, int64_t base, int64_t *out) {
+static void gather_rows(const Page *page, const uint32_t *index, size_t count, int64_t base,
+                        int64_t *out) {
     uint32_t runs[VECTOR_ROWS];
     if (page->run_starts)
         for (size_t i = 0; i < count; i++) runs[i] = run_of(page, index[i] % PAGE_ROWS);
@@ -116,7 +132,8 @@ static void gather_rows(const Page *page, const uint32_t *index, size_t count, i
 static bool gathers(const Rows *rows, Access *access) {
     bool late = false;
     if (rows->index) {
-        size_t vectors = rows->index[rows->count - 1] / VECTOR_ROWS - rows->index[0] / VECTOR_ROWS + 1;
+        size_t vectors =
+            rows->index[rows->count - 1] / VECTOR_ROWS - rows->index[0] / VECTOR_ROWS + 1;
         late = rows->count < access->gather_below * VECTOR_ROWS * vectors;
     }
     *(late ? &access->gathered : &access->decoded) += rows->count;
@@ -124,19 +141,24 @@ static bool gathers(const Rows *rows, Access *access) {
 }
 
 /* `base + code` for each row. */
-static void load_codes(const Page *page, const Rows *rows, Access *access, int64_t base, int64_t *out) {
+static void load_codes(const Page *page, const Rows *rows, Access *access, int64_t base,
+                       int64_t *out) {
     const uint32_t *index = rows->index;
     size_t count = rows->count;
     if (page->entry->encoding == ENCODING_CONSTANT) {
         for (size_t i = 0; i < count; i++) out[i] = base;
     } else if (page->entry->encoding == ENCODING_SEQUENCE) {
-        if (index) for (size_t i = 0; i < count; i++) out[i] = (uint64_t)base + index[i] % PAGE_ROWS;
-        else for (size_t i = 0, start = rows->start % PAGE_ROWS; i < count; i++) out[i] = (uint64_t)base + start + i;
+        if (index)
+            for (size_t i = 0; i < count; i++) out[i] = (uint64_t)base + index[i] % PAGE_ROWS;
+        else
+            for (size_t i = 0, start = rows->start % PAGE_ROWS; i < count; i++)
+                out[i] = (uint64_t)base + start + i;
     } else if (gathers(rows, access)) {
         gather_rows(page, index, count, base, out);
     } else if (!index || rows->holes) {
         unpack_vector(page, rows->start % PAGE_ROWS / VECTOR_ROWS, base, out);
-        for (size_t i = 0; i < rows->hole_count; i++) out[rows->holes[i]] = out[index[rows->holes[i]] % VECTOR_ROWS];
+        for (size_t i = 0; i < rows->hole_count; i++)
+            out[rows->holes[i]] = out[index[rows->holes[i]] % VECTOR_ROWS];
     } else {
         int64_t whole[VECTOR_ROWS];
         for (size_t from = 0, to; from < count; from = to) {
@@ -156,19 +178,24 @@ void page_load(const Page *page, const Rows *rows, Access *access, int64_t *out)
 
 void page_load_wide(const Page *page, const Rows *rows, Access *access, int128 *out) {
     if (page->entry->encoding == ENCODING_WIDE) {
-        for (size_t i = 0; i < rows->count; i++) out[i] = page_stored(page, row_at(rows, i) % PAGE_ROWS);
+        for (size_t i = 0; i < rows->count; i++)
+            out[i] = page_stored(page, row_at(rows, i) % PAGE_ROWS);
         return;
     }
     int64_t codes[VECTOR_ROWS];
     load_codes(page, rows, access, 0, codes);
-    for (size_t i = 0; i < rows->count; i++) out[i] = page->entry->zone.least + (uint64_t)codes[i] * page->entry->step;
+    for (size_t i = 0; i < rows->count; i++)
+        out[i] = page->entry->zone.least + (uint64_t)codes[i] * page->entry->step;
 }
 
 void page_load_flags(const Page *page, const Rows *rows, uint8_t *flags) {
     if (!page->validity) memset(flags, page->entry->nulls != 0, rows->count);
-    else if (!rows->index) flags_from_validity((const uint8_t *)page->validity, rows->start % PAGE_ROWS, rows->count, flags);
+    else if (!rows->index)
+        flags_from_validity((const uint8_t *)page->validity, rows->start % PAGE_ROWS, rows->count,
+                            flags);
     else
-        for (size_t i = 0; i < rows->count; i++) flags[i] = !bit_at(page->validity, rows->index[i] % PAGE_ROWS);
+        for (size_t i = 0; i < rows->count; i++)
+            flags[i] = !bit_at(page->validity, rows->index[i] % PAGE_ROWS);
 }
 
 void page_load_texts(const Page *page, const Rows *rows, Access *access, Text *out) {
@@ -202,7 +229,9 @@ int128 page_stored(const Page *page, uint32_t row) {
     case ENCODING_CONSTANT: return entry->zone.least;
     case ENCODING_SEQUENCE: return entry->zone.least + row * entry->step;
     case ENCODING_WIDE: return ((const int128 *)page->codes)[row];
-    default: return entry->zone.least + code_at(page, page->run_starts ? run_of(page, row) : row) * entry->step;
+    default:
+        return entry->zone.least +
+               code_at(page, page->run_starts ? run_of(page, row) : row) * entry->step;
     }
 }
 
@@ -213,9 +242,12 @@ static void spread_runs(const Page *page, const uint64_t *kept_runs, uint64_t *m
         uint64_t starts = page->run_starts[word], changes = 0;
         if (starts) {
             size_t run = page->runs_before[word];
-            uint64_t kept = kept_runs[run / 64] >> run % 64 | kept_runs[run / 64 + 1] << 1 << (63 - run % 64);
-            uint64_t flips = (kept ^ (kept << 1 | (current & 1))) & low_bits(__builtin_popcountll(starts));
-            for (; flips; flips >>= 1, starts &= starts - 1) changes |= starts & -starts & -(flips & 1);
+            uint64_t kept = kept_runs[run / 64] >> run % 64 | kept_runs[run / 64 + 1]
+                                                                  << 1 << (63 - run % 64);
+            uint64_t flips =
+                (kept ^ (kept << 1 | (current & 1))) & low_bits(__builtin_popcountll(starts));
+            for (; flips; flips >>= 1, starts &= starts - 1)
+                changes |= starts & -starts & -(flips & 1);
             for (int shift = 1; shift < 64; shift *= 2) changes ^= changes << shift;
         }
         mask[word] &= current ^= changes;
@@ -230,7 +262,8 @@ void page_keep(const Page *page, const Span *spans, size_t count, uint64_t *mask
     for (size_t i = 0; i < count; i++) {
         uint64_t least = MAX(spans[i].least, entry->zone.least) - entry->zone.least;
         uint64_t greatest = MIN(spans[i].greatest, entry->zone.greatest) - entry->zone.least;
-        if (entry->step != 1) least = least / entry->step + (least % entry->step != 0), greatest /= entry->step;
+        if (entry->step != 1)
+            least = least / entry->step + (least % entry->step != 0), greatest /= entry->step;
         if (least <= greatest) ranges[used++] = (CodeRange){least, greatest - least};
     }
     if (entry->encoding == ENCODING_PACKED) {
@@ -245,7 +278,9 @@ void page_keep(const Page *page, const Span *spans, size_t count, uint64_t *mask
         return;
     }
     for (size_t i = 0; i < used; i++)
-        set_bits(kept, ranges[i].least, entry->encoding == ENCODING_CONSTANT ? page->rows : ranges[i].least + ranges[i].span + 1);
+        set_bits(kept, ranges[i].least,
+                 entry->encoding == ENCODING_CONSTANT ? page->rows
+                                                      : ranges[i].least + ranges[i].span + 1);
     simd->mask_and(mask, kept, mask_words(page->rows));
 }
 
@@ -273,13 +308,17 @@ static bool ends_are_sound(const Page *page, size_t text_size) {
 bool page_is_sound(const Page *page, const uint8_t *bytes) {
     const PageEntry *entry = page->entry;
     size_t words = mask_words(page->rows);
-    if (page->validity && simd->mask_count(page->validity, words) != page->rows - entry->nulls) return false;
+    if (page->validity && simd->mask_count(page->validity, words) != page->rows - entry->nulls)
+        return false;
     if (page->run_starts && !runs_are_sound(page)) return false;
     if (entry->encoding <= ENCODING_SEQUENCE) return true;
-    if (entry->encoding == ENCODING_TEXT) return ends_are_sound(page, bytes + entry->size - page->text);
+    if (entry->encoding == ENCODING_TEXT)
+        return ends_are_sound(page, bytes + entry->size - page->text);
     if (entry->encoding == ENCODING_WIDE) {
         for (size_t row = 0; row < page->rows; row++)
-            if (page_stored(page, row) < entry->zone.least || page_stored(page, row) > entry->zone.greatest) return false;
+            if (page_stored(page, row) < entry->zone.least ||
+                page_stored(page, row) > entry->zone.greatest)
+                return false;
         return true;
     }
     /* Codes index dictionaries and arrays of groups, so none may lie outside the zone. */

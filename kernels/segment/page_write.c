@@ -10,14 +10,18 @@ static void write_codes(Buffer *out, uint64_t *codes, size_t count, unsigned wid
     size_t size = codes_size(count, width, &packed);
     uint8_t *at = buffer_extend(out, size);
     memset(codes + count, 0, (round_up(count, packed ? VECTOR_ROWS : 8) - count) * 8);
-    if (!packed) simd->truncate((int64_t *)codes, size * 8 / lane_bits(width), lane_bits(width) / 8, at);
+    if (!packed)
+        simd->truncate((int64_t *)codes, size * 8 / lane_bits(width), lane_bits(width) / 8, at);
     else
-        for (size_t i = 0; i < count; i += VECTOR_ROWS, at += STRIPE_BYTES * width) simd->pack(codes + i, width, at);
+        for (size_t i = 0; i < count; i += VECTOR_ROWS, at += STRIPE_BYTES * width)
+            simd->pack(codes + i, width, at);
 }
 
 /* Starts the page. Returns the validity if it has both nulls and values. */
-static const uint64_t *write_validity(Buffer *out, PageEntry *entry, const uint64_t *validity, uint32_t rows) {
-    *entry = (PageEntry){.step = 1, .nulls = validity ? rows - simd->mask_count(validity, mask_words(rows)) : 0};
+static const uint64_t *write_validity(Buffer *out, PageEntry *entry, const uint64_t *validity,
+                                      uint32_t rows) {
+    *entry = (PageEntry){
+        .step = 1, .nulls = validity ? rows - simd->mask_count(validity, mask_words(rows)) : 0};
     if (!entry->nulls || entry->nulls == rows) return NULL;
     buffer_append(out, validity, mask_words(rows) * 8);
     return validity;
@@ -94,7 +98,8 @@ static void write_distances(Buffer *out, PageEntry *entry, uint64_t *codes, uint
     }
 }
 
-void page_write(Buffer *out, PageEntry *entry, int64_t *values, const uint64_t *validity, uint32_t rows) {
+void page_write(Buffer *out, PageEntry *entry, int64_t *values, const uint64_t *validity,
+                uint32_t rows) {
     validity = write_validity(out, entry, validity, rows);
     if (entry->nulls == rows) return;
     /* A null repeats the value before it, which widens no zone and breaks no run. */
@@ -107,7 +112,8 @@ void page_write(Buffer *out, PageEntry *entry, int64_t *values, const uint64_t *
     write_distances(out, entry, (uint64_t *)values, rows);
 }
 
-void page_write_wide(Buffer *out, PageEntry *entry, const int128 *values, const uint64_t *validity, uint32_t rows) {
+void page_write_wide(Buffer *out, PageEntry *entry, const int128 *values, const uint64_t *validity,
+                     uint32_t rows) {
     validity = write_validity(out, entry, validity, rows);
     if (entry->nulls == rows) return;
     int128 last = values[first_valid(validity)];
@@ -126,7 +132,8 @@ void page_write_wide(Buffer *out, PageEntry *entry, const int128 *values, const 
     else entry->encoding = ENCODING_WIDE;
 }
 
-void page_write_text(Buffer *out, PageEntry *entry, int64_t *ends, const uint8_t *text, const uint64_t *validity, uint32_t rows) {
+void page_write_text(Buffer *out, PageEntry *entry, int64_t *ends, const uint8_t *text,
+                     const uint64_t *validity, uint32_t rows) {
     write_validity(out, entry, validity, rows);
     size_t size = ends[rows - 1];
     entry->encoding = ENCODING_TEXT;

@@ -41,7 +41,8 @@ void column_check_directory(const Column *column);
 const uint8_t *column_check_page(const Column *column, size_t page);
 
 INLINE const PageEntry *column_pages(const Column *column) {
-    if (UNLIKELY(!__atomic_load_n(&column->directory_checked, __ATOMIC_RELAXED))) column_check_directory(column);
+    if (UNLIKELY(!__atomic_load_n(&column->directory_checked, __ATOMIC_RELAXED)))
+        column_check_directory(column);
     return column->pages;
 }
 
@@ -50,7 +51,9 @@ INLINE const uint8_t *column_bytes(const Column *column, size_t page) {
     return UNLIKELY(!bytes) ? column_check_page(column, page) : bytes;
 }
 
-INLINE uint32_t page_rows(const Segment *segment, size_t page) { return MIN(segment->rows - page * PAGE_ROWS, PAGE_ROWS); }
+INLINE uint32_t page_rows(const Segment *segment, size_t page) {
+    return MIN(segment->rows - page * PAGE_ROWS, PAGE_ROWS);
+}
 
 INLINE void column_page(const Column *column, size_t index, Page *page) {
     const uint8_t *bytes = column_bytes(column, index);
@@ -58,12 +61,17 @@ INLINE void column_page(const Column *column, size_t index, Page *page) {
 }
 
 /* The dictionary or the symbol table. */
-INLINE const void *column_lookup_table(const Column *column) { return column_bytes(column, column->segment->row_pages); }
+INLINE const void *column_lookup_table(const Column *column) {
+    return column_bytes(column, column->segment->row_pages);
+}
 
 INLINE bool lookup_table_at_hand(const Column *column) {
     size_t page = column->segment->row_pages;
-    return column->segment->bytes || !column_pages(column)[page].size || __atomic_load_n(&column->checked_pages[page], __ATOMIC_RELAXED);
+    return column->segment->bytes || !column_pages(column)[page].size ||
+           __atomic_load_n(&column->checked_pages[page], __ATOMIC_RELAXED);
 }
 
 /* Whether the pages hold texts rather than integers. */
-INLINE bool stores_texts(const ColumnEntry *entry) { return entry->kind == KIND_TEXT && entry->mapping != MAPPING_DICTIONARY; }
+INLINE bool stores_texts(const ColumnEntry *entry) {
+    return entry->kind == KIND_TEXT && entry->mapping != MAPPING_DICTIONARY;
+}

@@ -6,9 +6,12 @@ enum { TRAINING_BYTES = 32 << 10, TRAINING_PIECE = 256, WORTH_COMPRESSING = 16 <
 
 size_t checked_texts_size(const Vector *vector, size_t count, size_t before) {
     size_t size = 0, longest = 0;
-    for (size_t i = 0; i < count; i++) size += vector->text[i].size, longest = MAX(longest, vector->text[i].size);
-    if (longest > LONGEST_TEXT) fail(FAIL_LIMIT, "a value has %zu bytes, and the limit is 1 GiB", longest);
-    if (before + size > MOST_TEXT_BYTES) fail(FAIL_LIMIT, "one column of one segment cannot hold 2 GiB of text");
+    for (size_t i = 0; i < count; i++)
+        size += vector->text[i].size, longest = MAX(longest, vector->text[i].size);
+    if (longest > LONGEST_TEXT)
+        fail(FAIL_LIMIT, "a value has %zu bytes, and the limit is 1 GiB", longest);
+    if (before + size > MOST_TEXT_BYTES)
+        fail(FAIL_LIMIT, "one column of one segment cannot hold 2 GiB of text");
     return size;
 }
 
@@ -24,7 +27,8 @@ static Compressor *train(Draft *draft, Buffer *lookup) {
             size += sample[sampled - 1].size;
         }
     if (size * draft->rows / sampled < WORTH_COMPRESSING) return NULL;
-    for (size_t i = 0; i < sampled; i += divide_up(size, TRAINING_BYTES)) sample[used++] = sample[i];
+    for (size_t i = 0; i < sampled; i += divide_up(size, TRAINING_BYTES))
+        sample[used++] = sample[i];
 
     SymbolTable table;
     Compressor *compressor = ALLOC(scratch_heap(), Compressor, 1);
@@ -32,14 +36,16 @@ static Compressor *train(Draft *draft, Buffer *lookup) {
     fsst_prepare(&table, compressor);
     uint8_t codes[2 * TRAINING_PIECE + 1];
     size_t before = 0, after = 0;
-    for (size_t i = 0; i < used; i++) before += sample[i].size, after += fsst_compress(compressor, sample[i], false, codes);
+    for (size_t i = 0; i < used; i++)
+        before += sample[i].size, after += fsst_compress(compressor, sample[i], false, codes);
     if (after * 5 > before * 4) return NULL;
     buffer_append(lookup, &table, sizeof table);
     return compressor;
 }
 
 /* False if a text is too long to compress. */
-static bool write_page(Draft *draft, const Compressor *compressor, size_t first, Buffer *text, int64_t *ends) {
+static bool write_page(Draft *draft, const Compressor *compressor, size_t first, Buffer *text,
+                       int64_t *ends) {
     size_t rows = MIN(draft->rows - first, PAGE_ROWS), start;
     Span zone = {INT128_HIGHEST, INT128_LOWEST};
     text->size = 0;
@@ -50,8 +56,11 @@ static bool write_page(Draft *draft, const Compressor *compressor, size_t first,
         for (size_t i = 0; i < count; i++) {
             Text value = vector->text[i];
             if (compressor && value.size > FSST_LONGEST) return false;
-            if (!flag_at(vector, i)) zone = span_union(zone, (Span){prefix_key(value), prefix_key(value)});
-            if (compressor) text->size += fsst_compress(compressor, value, false, buffer_reserve(text, 2 * value.size + 1));
+            if (!flag_at(vector, i))
+                zone = span_union(zone, (Span){prefix_key(value), prefix_key(value)});
+            if (compressor)
+                text->size += fsst_compress(compressor, value, false,
+                                            buffer_reserve(text, 2 * value.size + 1));
             else buffer_append(text, value.bytes, value.size);
             ends[at + i] = text->size;
         }
@@ -66,7 +75,8 @@ static bool write_page(Draft *draft, const Compressor *compressor, size_t first,
 
 static bool write_pages(Draft *draft, const Compressor *compressor) {
     Buffer text = {scratch_heap()};
-    int64_t *ends = ALLOC(scratch_heap(), int64_t, round_up(MIN(draft->rows, PAGE_ROWS), VECTOR_ROWS));
+    int64_t *ends =
+        ALLOC(scratch_heap(), int64_t, round_up(MIN(draft->rows, PAGE_ROWS), VECTOR_ROWS));
     draft->entry.mapping = compressor ? MAPPING_FSST : MAPPING_NONE;
     draft->entry.text_size = draft->pages.size = draft->bytes.size = 0;
     for (size_t first = 0; first < draft->rows; first += PAGE_ROWS) {

@@ -35,7 +35,8 @@ INLINE vec vec_gather(const int64_t *values, const int64_t *codes) {
 }
 
 INLINE vec vec_pick(const int64_t *values, const uint32_t *rows) {
-    __m128i within = _mm_and_si128(_mm_loadu_si128((const void *)rows), _mm_set1_epi32(VECTOR_ROWS - 1));
+    __m128i within =
+        _mm_and_si128(_mm_loadu_si128((const void *)rows), _mm_set1_epi32(VECTOR_ROWS - 1));
     return _mm256_i32gather_epi64((const long long *)values, within, 8);
 }
 

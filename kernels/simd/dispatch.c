@@ -30,7 +30,8 @@ __attribute__((constructor)) static void detect(void) {
     int count = 0;
 #if defined(__x86_64__)
     unsigned sse = bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT;
-    if (has_features(sse | bit_AVX | bit_OSXSAVE, bit_AVX2 | bit_BMI | bit_BMI2) && system_saves_ymm())
+    if (has_features(sse | bit_AVX | bit_OSXSAVE, bit_AVX2 | bit_BMI | bit_BMI2) &&
+        system_saves_ymm())
         available[count++] = &avx2_back_end;
     if (has_features(sse, 0)) available[count++] = &sse42_back_end;
 #elif defined(__aarch64__) && defined(__linux__)

@@ -14,10 +14,10 @@ typedef float64x2_t vec_real;
 #define U64 vreinterpretq_u64_u8
 
 /* Calls the intrinsic for lanes of `bits` on two registers. */
-#define BY_LANES(name, a, b)                                           \
-    (bits == 8    ? name##_u8(a, b)                                    \
-     : bits == 16 ? vreinterpretq_u8_u16(name##_u16(U16(a), U16(b)))   \
-     : bits == 32 ? vreinterpretq_u8_u32(name##_u32(U32(a), U32(b)))   \
+#define BY_LANES(name, a, b)                                                                       \
+    (bits == 8    ? name##_u8(a, b)                                                                \
+     : bits == 16 ? vreinterpretq_u8_u16(name##_u16(U16(a), U16(b)))                               \
+     : bits == 32 ? vreinterpretq_u8_u32(name##_u32(U32(a), U32(b)))                               \
                   : vreinterpretq_u8_u64(name##_u64(U64(a), U64(b))))
 
 INLINE int vec_bytes(int bits) { return 16; }
@@ -38,11 +38,14 @@ INLINE void vec_store_blocks(uint8_t *at, size_t stride, vec a, int bits) { vst1
 INLINE void widen_register(int64_t *out, const uint8_t *at, vec offset, int bits) {
     vec lanes = vld1q_u8(at);
     if (bits == 64) vst1q_u64((uint64_t *)out, vaddq_u64(U64(lanes), U64(offset)));
-    _Pragma("GCC unroll 4") for (int four = 0; four < 32 / bits; four++) {
+    for (int four = 0; four < 32 / bits; four++) {
         /* A table lookup spreads four lanes to 32 bits each; an index of 255 selects zero. */
-        uint32x4_t first_bytes = vmulq_n_u32((uint32x4_t){4 * four, 4 * four + 1, 4 * four + 2, 4 * four + 3}, bits / 8 * 0x0101);
-        uint32x4_t indices = vorrq_u32(vaddq_u32(first_bytes, vdupq_n_u32(0x0100)), vdupq_n_u32(~low_bits(bits)));
-        uint32x4_t spread = U32(bits == 32 ? lanes : vqtbl1q_u8(lanes, vreinterpretq_u8_u32(indices)));
+        uint32x4_t first_bytes = vmulq_n_u32(
+            (uint32x4_t){4 * four, 4 * four + 1, 4 * four + 2, 4 * four + 3}, bits / 8 * 0x0101);
+        uint32x4_t indices =
+            vorrq_u32(vaddq_u32(first_bytes, vdupq_n_u32(0x0100)), vdupq_n_u32(~low_bits(bits)));
+        uint32x4_t spread =
+            U32(bits == 32 ? lanes : vqtbl1q_u8(lanes, vreinterpretq_u8_u32(indices)));
         vst1q_u64((uint64_t *)out + 4 * four, vaddw_u32(U64(offset), vget_low_u32(spread)));
         vst1q_u64((uint64_t *)out + 4 * four + 2, vaddw_high_u32(U64(offset), spread));
     }
@@ -72,7 +75,8 @@ INLINE vec vec_multiply_32(vec a, vec b) {
     return vreinterpretq_u8_u64(vmull_u32(vmovn_u64(U64(a)), vmovn_u64(U64(b))));
 }
 
-/* The instruction reads the low byte of each lane of the count, and shifts right if it is negative. */
+/* The instruction reads the low byte of each lane of the count, and shifts right if it is negative.
+ */
 INLINE vec vec_shift_left(vec a, int by, int bits) {
     int8x16_t count = vdupq_n_s8(by);
     if (bits == 8) return vshlq_u8(a, count);
@@ -91,7 +95,9 @@ INLINE vec vec_less(vec a, vec b) {
 }
 
 INLINE vec vec_mark(vec a, vec bit, vec test) { return vbslq_u8(bit, test, a); }
-INLINE vec vec_mark_if_any(vec a, vec bit, vec b, vec among, int bits) { return vec_mark(a, bit, BY_LANES(vtstq, b, among)); }
+INLINE vec vec_mark_if_any(vec a, vec bit, vec b, vec among, int bits) {
+    return vec_mark(a, bit, BY_LANES(vtstq, b, among));
+}
 
 enum { BYTE_MASK_BITS = 4 };
 
@@ -125,7 +131,9 @@ INLINE void store_eight_rows(uint32_t *out, const uint8_t *offsets, uint32_t fir
 }
 
 INLINE vec_real vec_real_zero(void) { return vdupq_n_f64(0); }
-INLINE vec_real vec_real_add(vec_real sums, const double *at) { return vaddq_f64(sums, vld1q_f64(at)); }
+INLINE vec_real vec_real_add(vec_real sums, const double *at) {
+    return vaddq_f64(sums, vld1q_f64(at));
+}
 
 INLINE uint32_t crc_byte(uint32_t crc, uint8_t byte) { return __crc32cb(crc, byte); }
 INLINE uint32_t crc_word(uint32_t crc, uint64_t word) { return __crc32cd(crc, word); }

@@ -1,6 +1,7 @@
 /* The reference back end: a register holds one lane. Each operation is explained here.
  *
- * `bits` is the lane width, 8, 16, 32 or 64. It is always a constant, so tests on it compile away. */
+ * `bits` is the lane width, 8, 16, 32 or 64. It is always a constant, so tests on it compile away.
+ */
 #pragma once
 
 #include "runtime/base.h"
@@ -23,11 +24,17 @@ INLINE vec vec_load(const void *at, int bits) {
 INLINE void vec_store(void *at, vec value, int bits) { memcpy(at, &value, bits / 8); }
 
 /* As `vec_load` and `vec_store`, but a register's blocks lie `stride` bytes apart. */
-INLINE vec vec_load_blocks(const uint8_t *at, size_t stride, int bits) { return vec_load(at, bits); }
-INLINE void vec_store_blocks(uint8_t *at, size_t stride, vec a, int bits) { vec_store(at, a, bits); }
+INLINE vec vec_load_blocks(const uint8_t *at, size_t stride, int bits) {
+    return vec_load(at, bits);
+}
+INLINE void vec_store_blocks(uint8_t *at, size_t stride, vec a, int bits) {
+    vec_store(at, a, bits);
+}
 
 /* Writes `offset` + each unsigned lane of the register at `at`, in 64 bits. */
-INLINE void widen_register(int64_t *out, const uint8_t *at, vec offset, int bits) { *out = vec_load(at, bits) + offset; }
+INLINE void widen_register(int64_t *out, const uint8_t *at, vec offset, int bits) {
+    *out = vec_load(at, bits) + offset;
+}
 /* Stores the low `bits` of each 64-bit lane. */
 INLINE void vec_store_truncated(void *at, vec value, int bits) { vec_store(at, value, bits); }
 
@@ -46,7 +53,9 @@ INLINE vec vec_subtract(vec a, vec b, int bits) { return (a - b) & low_bits(bits
 INLINE vec vec_multiply_32(vec a, vec b) { return (uint64_t)(uint32_t)a * (uint32_t)b; }
 
 /* `by` goes up to `bits`, which gives zero. */
-INLINE vec vec_shift_left(vec a, int by, int bits) { return by < 64 ? a << by & low_bits(bits) : 0; }
+INLINE vec vec_shift_left(vec a, int by, int bits) {
+    return by < 64 ? a << by & low_bits(bits) : 0;
+}
 INLINE vec vec_shift_right(vec a, int by, int bits) { return by < 64 ? a >> by : 0; }
 
 /* Tests fill a lane with ones or zeros. `at_most` is unsigned; `less` is signed, on 64 bits. */
@@ -56,7 +65,9 @@ INLINE vec vec_less(vec a, vec b) { return -(vec)((int64_t)a < (int64_t)b); }
 
 /* Set `bit`, which is clear in `a`, in the lanes that pass a test or that have any of `among`. */
 INLINE vec vec_mark(vec a, vec bit, vec test) { return a | (bit & test); }
-INLINE vec vec_mark_if_any(vec a, vec bit, vec b, vec among, int bits) { return a | (bit & -(vec)((b & among) != 0)); }
+INLINE vec vec_mark_if_any(vec a, vec bit, vec b, vec among, int bits) {
+    return a | (bit & -(vec)((b & among) != 0));
+}
 
 /* The outcomes of a test on bytes, as one set bit in every BYTE_MASK_BITS. */
 enum { BYTE_MASK_BITS = 1 };
@@ -71,7 +82,9 @@ INLINE vec vec_add_bit_counts(vec counts, vec a) { return counts + __builtin_pop
 
 /* Fill 64-bit lanes from `values`, by 64-bit codes or by 32-bit rows within a vector. */
 INLINE vec vec_gather(const int64_t *values, const int64_t *codes) { return values[*codes]; }
-INLINE vec vec_pick(const int64_t *values, const uint32_t *rows) { return values[*rows % VECTOR_ROWS]; }
+INLINE vec vec_pick(const int64_t *values, const uint32_t *rows) {
+    return values[*rows % VECTOR_ROWS];
+}
 
 /* Writes `first` + each of eight offsets. */
 INLINE void store_eight_rows(uint32_t *out, const uint8_t *offsets, uint32_t first) {
@@ -94,7 +107,9 @@ __attribute__((constructor)) static void fill_crc_table(void) {
 }
 
 /* Steps of CRC-32C. */
-INLINE uint32_t crc_byte(uint32_t crc, uint8_t byte) { return crc >> 8 ^ crc_table[0][(crc ^ byte) & 255]; }
+INLINE uint32_t crc_byte(uint32_t crc, uint8_t byte) {
+    return crc >> 8 ^ crc_table[0][(crc ^ byte) & 255];
+}
 
 INLINE uint32_t crc_word(uint32_t crc, uint64_t word) {
     word ^= crc;

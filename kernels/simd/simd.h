@@ -21,7 +21,9 @@ typedef enum {
 /* A packed vector of 1,024 codes is `width` stripes; docs/format.md has the layout. */
 enum { STRIPE_BYTES = 128 };
 
-INLINE int lane_bits(unsigned width) { return width <= 8 ? 8 : width <= 16 ? 16 : width <= 32 ? 32 : 64; }
+INLINE int lane_bits(unsigned width) {
+    return width <= 8 ? 8 : width <= 16 ? 16 : width <= 32 ? 32 : 64;
+}
 
 /* Where a row's code lies in a packed page: the bytes at which its one or two words start. */
 typedef struct {
@@ -30,8 +32,10 @@ typedef struct {
 
 INLINE CodePlace code_place(unsigned width, uint32_t row, int bits) {
     uint32_t start = row % bits * width;
-    uint32_t lane = row / VECTOR_ROWS * (STRIPE_BYTES * width) + row % VECTOR_ROWS / bits * (bits / 8);
-    return (CodePlace){lane + start / bits * STRIPE_BYTES, lane + (start + width - 1) / bits * STRIPE_BYTES, start % bits};
+    uint32_t lane =
+        row / VECTOR_ROWS * (STRIPE_BYTES * width) + row % VECTOR_ROWS / bits * (bits / 8);
+    return (CodePlace){lane + start / bits * STRIPE_BYTES,
+                       lane + (start + width - 1) / bits * STRIPE_BYTES, start % bits};
 }
 
 INLINE uint64_t code_in_place(const uint8_t *packed, CodePlace place, unsigned width, int bits) {
@@ -65,10 +69,12 @@ typedef struct {
     void (*mask_clear)(uint64_t *mask, const uint64_t *other, size_t words);
     size_t (*mask_count)(const uint64_t *mask, size_t words);
     /* Lists `first` + the position of each set bit. `count` is how many there are. */
-    void (*mask_rows)(const uint64_t *mask, size_t words, size_t count, uint32_t first, uint32_t *out);
+    void (*mask_rows)(const uint64_t *mask, size_t words, size_t count, uint32_t first,
+                      uint32_t *out);
 
     /* out[i] = entries[codes[i]]; `out` may be `codes`. */
-    void (*decode_entries)(const int64_t *entries, const int64_t *codes, size_t count, int64_t *out);
+    void (*decode_entries)(const int64_t *entries, const int64_t *codes, size_t count,
+                           int64_t *out);
     /* out[i] = values[rows[i] % VECTOR_ROWS] */
     void (*pick)(const int64_t *values, const uint32_t *rows, size_t count, int64_t *out);
     /* Joins texts that have SLACK after them, and notes where each ends, counting from `at`. */

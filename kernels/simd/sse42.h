@@ -12,8 +12,12 @@ typedef __m128d vec_real;
 
 #include "simd/x86.h"
 
-INLINE vec vec_load_blocks(const uint8_t *at, size_t stride, int bits) { return vec_load(at, bits); }
-INLINE void vec_store_blocks(uint8_t *at, size_t stride, vec a, int bits) { vec_store(at, a, bits); }
+INLINE vec vec_load_blocks(const uint8_t *at, size_t stride, int bits) {
+    return vec_load(at, bits);
+}
+INLINE void vec_store_blocks(uint8_t *at, size_t stride, vec a, int bits) {
+    vec_store(at, a, bits);
+}
 
 INLINE void vec_store_truncated(void *at, vec a, int bits) {
     if (bits == 64) vec_store(at, a, 64);

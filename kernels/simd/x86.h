@@ -3,10 +3,10 @@
 #pragma once
 
 /* Calls the intrinsic for lanes of `bits`. */
-#define BY_LANES(name, a, b)                 \
-    (bits == 8    ? MM(name##_epi8)(a, b)    \
-     : bits == 16 ? MM(name##_epi16)(a, b)   \
-     : bits == 32 ? MM(name##_epi32)(a, b)   \
+#define BY_LANES(name, a, b)                                                                       \
+    (bits == 8    ? MM(name##_epi8)(a, b)                                                          \
+     : bits == 16 ? MM(name##_epi16)(a, b)                                                         \
+     : bits == 32 ? MM(name##_epi32)(a, b)                                                         \
                   : MM(name##_epi64)(a, b))
 
 INLINE int vec_bytes(int bits) { return sizeof(vec); }
@@ -28,21 +28,26 @@ INLINE vec load_widened(const void *at, int bits) {
 }
 
 INLINE void widen_register(int64_t *out, const uint8_t *at, vec offset, int bits) {
-    _Pragma("GCC unroll 8") for (int i = 0; i < 64 / bits; i++)
-        SI(storeu)((vec *)out + i, MM(add_epi64)(load_widened(at + i * sizeof(vec) * bits / 64, bits), offset));
+    UNROLL_BY(8)
+    for (int i = 0; i < 64 / bits; i++)
+        SI(storeu)((vec *)out + i,
+                   MM(add_epi64)(load_widened(at + i * sizeof(vec) * bits / 64, bits), offset));
 }
 
 /* Moves the low `bits` of each block's two lanes to the front of the block. */
 INLINE vec truncate_blocks(vec a, int bits) {
-    return MM(shuffle_epi8)(a, vec_splat((0x03020100 & low_bits(bits)) | 0x0b0a0908ull << bits, 64));
+    return MM(shuffle_epi8)(a,
+                            vec_splat((0x03020100 & low_bits(bits)) | 0x0b0a0908ull << bits, 64));
 }
 
-INLINE vec vec_and(vec a, vec b) { return SI(and)(a, b); }
+INLINE vec vec_and(vec a, vec b) { return SI (and)(a, b); }
 INLINE vec vec_or(vec a, vec b) { return SI(or)(a, b); }
 INLINE vec vec_xor(vec a, vec b) { return SI(xor)(a, b); }
 INLINE vec vec_clear(vec a, vec b) { return SI(andnot)(b, a); }
 INLINE vec vec_select(vec test, vec a, vec b) { return MM(blendv_epi8)(b, a, test); }
-INLINE vec vec_blend(vec from_a, vec a, vec b) { return vec_or(vec_and(a, from_a), vec_clear(b, from_a)); }
+INLINE vec vec_blend(vec from_a, vec a, vec b) {
+    return vec_or(vec_and(a, from_a), vec_clear(b, from_a));
+}
 INLINE bool vec_any(vec a) { return !SI(testz)(a, a); }
 
 INLINE vec vec_add(vec a, vec b) { return MM(add_epi64)(a, b); }
@@ -88,14 +93,17 @@ INLINE vec vec_zip_low(vec a, vec b, int bits) { return BY_LANES(unpacklo, a, b)
 INLINE vec vec_zip_high(vec a, vec b, int bits) { return BY_LANES(unpackhi, a, b); }
 
 INLINE vec vec_add_bit_counts(vec counts, vec a) {
-    vec table = vec_zip_low(vec_splat(0x0302020102010100, 64), vec_splat(0x0403030203020201, 64), 64);
+    vec table =
+        vec_zip_low(vec_splat(0x0302020102010100, 64), vec_splat(0x0403030203020201, 64), 64);
     vec low = MM(shuffle_epi8)(table, vec_and(a, vec_splat(15, 8)));
     vec high = MM(shuffle_epi8)(table, vec_shift_right(a, 4, 8));
     return vec_add(counts, MM(sad_epu8)(MM(add_epi8)(low, high), SI(setzero)()));
 }
 
 INLINE vec_real vec_real_zero(void) { return MM(setzero_pd)(); }
-INLINE vec_real vec_real_add(vec_real sums, const double *at) { return MM(add_pd)(sums, MM(loadu_pd)(at)); }
+INLINE vec_real vec_real_add(vec_real sums, const double *at) {
+    return MM(add_pd)(sums, MM(loadu_pd)(at));
+}
 
 INLINE uint32_t crc_byte(uint32_t crc, uint8_t byte) { return _mm_crc32_u8(crc, byte); }
 INLINE uint32_t crc_word(uint32_t crc, uint64_t word) { return (uint32_t)_mm_crc32_u64(crc, word); }

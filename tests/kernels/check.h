@@ -7,8 +7,10 @@
 #include "runtime/guard.h"
 #include "simd/simd.h"
 
-#define CHECK(test) \
-    ((test) ? (void)0 : (fprintf(stderr, "%s:%d on %s: %s\n", __FILE__, __LINE__, simd->name, #test), exit(1)))
+#define CHECK(test)                                                                                \
+    ((test)                                                                                        \
+         ? (void)0                                                                                 \
+         : (fprintf(stderr, "%s:%d on %s: %s\n", __FILE__, __LINE__, simd->name, #test), exit(1)))
 
 void seed_random(uint64_t seed);
 uint64_t next_random(void);

@@ -3,7 +3,8 @@
 enum { ROOM = VECTOR_ROWS + SLACK };
 
 static const size_t COUNTS[] = {1, 2, 3, 7, 8, 31, 33, 100, 1023, VECTOR_ROWS};
-#define EACH_COUNT for (const size_t *each = COUNTS; each < COUNTS + sizeof COUNTS / sizeof *COUNTS; each++)
+#define EACH_COUNT(each)                                                                           \
+    for (const size_t *each = COUNTS; each < COUNTS + sizeof COUNTS / sizeof *COUNTS; each++)
 
 static void fill(void *words, size_t count, uint64_t keep) {
     for (size_t i = 0; i < count; i++) ((uint64_t *)words)[i] = next_random() & keep;
@@ -16,16 +17,19 @@ static void check_packing(const BackEnd *reference, unsigned width) {
     uint32_t rows[VECTOR_ROWS];
     fill(codes, 2 * VECTOR_ROWS, low_bits(width));
     codes[5] = 0, codes[6] = low_bits(width);
-    for (int vector = 0; vector < 2; vector++) simd->pack(codes + vector * VECTOR_ROWS, width, packed + vector * STRIPE_BYTES * width);
+    for (int vector = 0; vector < 2; vector++)
+        simd->pack(codes + vector * VECTOR_ROWS, width, packed + vector * STRIPE_BYTES * width);
     reference->pack(codes, width, expected);
     CHECK(!memcmp(packed, expected, STRIPE_BYTES * width));
 
     simd->unpack(packed, width, base, out);
     for (size_t i = 0; i < VECTOR_ROWS; i++) CHECK((uint64_t)out[i] == base + codes[i]);
-    for (size_t i = 0; i < VECTOR_ROWS; i++) rows[i] = 3 * PAGE_ROWS + next_random() % (2 * VECTOR_ROWS);
-    EACH_COUNT {
+    for (size_t i = 0; i < VECTOR_ROWS; i++)
+        rows[i] = 3 * PAGE_ROWS + next_random() % (2 * VECTOR_ROWS);
+    EACH_COUNT(each) {
         simd->unpack_rows(packed, width, base, rows, *each, out);
-        for (size_t i = 0; i < *each; i++) CHECK((uint64_t)out[i] == base + codes[rows[i] % PAGE_ROWS]);
+        for (size_t i = 0; i < *each; i++)
+            CHECK((uint64_t)out[i] == base + codes[rows[i] % PAGE_ROWS]);
     }
 
     for (size_t count = 0; count <= 4; count++) {
@@ -41,7 +45,9 @@ static void check_packing(const BackEnd *reference, unsigned width) {
         simd->keep_ranges(packed, width, 2, ranges, count, memcpy(mask, before, sizeof mask));
         for (size_t i = 0; i < 2 * VECTOR_ROWS; i++) {
             bool inside = false;
-            for (size_t k = 0; k < count; k++) inside |= codes[i] >= ranges[k].least && codes[i] <= ranges[k].least + ranges[k].span;
+            for (size_t k = 0; k < count; k++)
+                inside |=
+                    codes[i] >= ranges[k].least && codes[i] <= ranges[k].least + ranges[k].span;
             CHECK(bit_at(mask, i) == (inside && bit_at(before, i)));
         }
     }
@@ -75,17 +81,20 @@ static void check_copies(size_t count) {
     fill(values, ROOM, ~0ull);
     fill(codes, ROOM, VECTOR_ROWS - 1);
     for (size_t i = 0; i < sizeof source; i++) source[i] = next_random();
-    for (size_t i = 0; i < count; i++) rows[i] = next_random(), texts[i] = (Text){source + codes[i], next_random() % 100};
+    for (size_t i = 0; i < count; i++)
+        rows[i] = next_random(), texts[i] = (Text){source + codes[i], next_random() % 100};
     simd->decode_entries(values, codes, count, out);
     for (size_t i = 0; i < count; i++) CHECK(out[i] == values[codes[i]]);
     simd->pick(values, rows, count, out);
     for (size_t i = 0; i < count; i++) CHECK(out[i] == values[rows[i] % VECTOR_ROWS]);
     for (unsigned bytes = 1; bytes <= 8; bytes *= 2) {
         simd->truncate(values, count, bytes, out);
-        for (size_t i = 0; i < count; i++) CHECK(!memcmp((uint8_t *)out + i * bytes, &values[i], bytes));
+        for (size_t i = 0; i < count; i++)
+            CHECK(!memcmp((uint8_t *)out + i * bytes, &values[i], bytes));
     }
     simd->copy_texts(texts, count, joined, 5, out);
-    for (size_t i = 0, start = 5; i < count; start = out[i++]) CHECK(text_equal(texts[i], (Text){joined + start, out[i] - start}));
+    for (size_t i = 0, start = 5; i < count; start = out[i++])
+        CHECK(text_equal(texts[i], (Text){joined + start, out[i] - start}));
 }
 
 static void check_arithmetic(size_t count) {
@@ -98,11 +107,14 @@ static void check_arithmetic(size_t count) {
         for (size_t i = 0; i < count; i += 3) b[i] = a[i];
         simd->combine(how, a, b, count, out);
         for (size_t i = 0; i < count; i++) {
-            uint64_t x = a[i], y = b[i], results[] = {x + y, x - y, x * y, x * y, a[i] < b[i], a[i] <= b[i], x == y};
+            uint64_t x = a[i], y = b[i],
+                     results[] = {x + y, x - y, x * y, x * y, a[i] < b[i], a[i] <= b[i], x == y};
             CHECK((uint64_t)out[i] == results[how]);
         }
     }
-    for (size_t i = 0; i < count; i++) sum += a[i], low = MIN(low, a[i]), high = MAX(high, a[i]), real_sum += reals[i] = a[i] % 1000;
+    for (size_t i = 0; i < count; i++)
+        sum += a[i], low = MIN(low, a[i]), high = MAX(high, a[i]),
+                     real_sum += reals[i] = a[i] % 1000;
     simd->extremes(a, count, &least, &greatest);
     CHECK(least == low && greatest == high);
     CHECK((uint64_t)simd->sum(a, count) == sum);
@@ -127,14 +139,16 @@ static void check_checksum(const BackEnd *reference) {
     /* The standard check value of CRC-32C. */
     CHECK(simd->checksum((const uint8_t *)"123456789", 9) == 0xe3069283);
     for (size_t size = 0; size < sizeof words - 1; size += size / 3 + 1)
-        CHECK(simd->checksum((uint8_t *)words + 1, size) == reference->checksum((uint8_t *)words + 1, size));
+        CHECK(simd->checksum((uint8_t *)words + 1, size) ==
+              reference->checksum((uint8_t *)words + 1, size));
 }
 
 void check_kernels(const BackEnd *reference) {
     seed_random(1);
     for (unsigned width = 1; width <= 64; width++) check_packing(reference, width);
-    for (unsigned sparseness = 1; sparseness < 20000; sparseness += sparseness / 2 + 1) check_masks(sparseness);
-    EACH_COUNT {
+    for (unsigned sparseness = 1; sparseness < 20000; sparseness += sparseness / 2 + 1)
+        check_masks(sparseness);
+    EACH_COUNT(each) {
         check_copies(*each);
         check_arithmetic(*each);
         check_find(*each);

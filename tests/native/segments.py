@@ -73,7 +73,7 @@ SHAPES = {
     "bytes": ("bitpacked", lambda r, n: r.integers(-128, 128, n, np.int8)),
     "booleans": ("bitpacked", lambda r, n: r.random(n) < 0.3),
     "steps": ("bitpacked", lambda r, n: r.integers(-500, 500, n) * 1_000_000),
-    "short runs": ("runs", lambda r, n: np.repeat(r.integers(0, 2**30, n), r.integers(1, 8, n))[:n]),
+    "short runs": ("runs", lambda r, n: r.integers(0, 2**30, n).repeat(r.integers(1, 8, n))[:n]),
     "long runs": ("runs", lambda r, n: np.sort(r.integers(0, 9, n))),
     "few integers": ("dictionary", lambda r, n: r.choice(r.integers(-(2**60), 2**60, 30), n)),
     "small decimals": ("bitpacked", lambda r, n: _decimals(r, n, 1)),
@@ -85,11 +85,20 @@ SHAPES = {
     "noise": ("plain", lambda r, n: _with_oddities(r, r.normal(size=n))),
     "single noise": ("plain", lambda r, n: r.normal(size=n).astype(np.float32)),
     "few floats": ("dictionary", lambda r, n: _with_oddities(r, r.choice(r.normal(size=9), n))),
-    "cities": ("dictionary", lambda r, n: ["city " * (v % 7) + "é" * (v % 5) for v in r.integers(0, 99, n)]),
-    "urls": ("fsst", lambda r, n: [f"https://example.com/item/{v}" for v in r.integers(0, 10**7, n)]),
-    "high bytes": ("fsst", lambda r, n: [b"\xff\0" * (v % 9) + v.tobytes() for v in r.integers(0, 10**6, n)]),
+    "cities": (
+        "dictionary",
+        lambda r, n: ["city " * (v % 7) + "é" * (v % 5) for v in r.integers(0, 99, n)],
+    ),
+    "urls": (
+        "fsst",
+        lambda r, n: [f"https://example.com/item/{v}" for v in r.integers(0, 10**7, n)],
+    ),
+    "high bytes": (
+        "fsst",
+        lambda r, n: [b"\xff\0" * (v % 9) + v.tobytes() for v in r.integers(0, 10**6, n)],
+    ),
     "random bytes": ("plain", lambda r, n: [r.bytes(size) for size in r.integers(0, 40, n)]),
-}  # fmt: skip
+}
 
 NULLS = {
     "none": lambda r, n: np.zeros(n, bool),

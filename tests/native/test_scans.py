@@ -192,6 +192,7 @@ def test_the_environment_forces_a_back_end(name):
         check=False,
     )
     if name == "avx9":
-        assert run.returncode and "PYSTORE_SIMD is 'avx9'" in run.stderr
+        assert run.returncode
+        assert "PYSTORE_SIMD is 'avx9'" in run.stderr
     else:
         assert run.stdout.strip() == name

@@ -8,9 +8,11 @@ INLINE uint64_t sum_lanes(vec lanes) {
     return total;
 }
 
-INLINE void combine_lanes(Combine how, const int64_t *left, const int64_t *right, size_t count, int64_t *out) {
+INLINE void combine_lanes(Combine how, const int64_t *left, const int64_t *right, size_t count,
+                          int64_t *out) {
     const vec one = vec_splat(1, 64);
-    UNROLL for (size_t i = 0; i < count; i += WORD_LANES) {
+    UNROLL
+    for (size_t i = 0; i < count; i += WORD_LANES) {
         vec a = vec_load(left + i, 64), b = vec_load(right + i, 64);
         vec result = how == COMBINE_ADD           ? vec_add(a, b)
                      : how == COMBINE_SUBTRACT    ? vec_subtract(a, b, 64)
@@ -31,7 +33,8 @@ static void combine(Combine how, const int64_t *a, const int64_t *b, size_t coun
     case COMBINE_LESS_EQUAL: combine_lanes(COMBINE_LESS_EQUAL, a, b, count, out); break;
     case COMBINE_EQUAL: combine_lanes(COMBINE_EQUAL, a, b, count, out); break;
     case COMBINE_MULTIPLY: /* none of these instruction sets multiplies 64-bit lanes */
-        UNROLL for (size_t i = 0; i < count; i++) out[i] = (uint64_t)a[i] * (uint64_t)b[i];
+        UNROLL
+        for (size_t i = 0; i < count; i++) out[i] = (uint64_t)a[i] * (uint64_t)b[i];
     }
 }
 
@@ -40,10 +43,12 @@ enum { CHAINS = 4 };
 
 static int64_t sum(const int64_t *values, size_t count) {
     vec sums[CHAINS];
-    UNROLL for (int k = 0; k < CHAINS; k++) sums[k] = vec_splat(0, 64);
+    UNROLL
+    for (int k = 0; k < CHAINS; k++) sums[k] = vec_splat(0, 64);
     size_t i = 0;
-    for (; i + CHAINS * WORD_LANES <= count; i += CHAINS * WORD_LANES)
-        UNROLL for (int k = 0; k < CHAINS; k++) sums[k] = vec_add(sums[k], vec_load(values + i + k * WORD_LANES, 64));
+    for (; i + CHAINS * WORD_LANES <= count; i += CHAINS * WORD_LANES) UNROLL
+    for (int k = 0; k < CHAINS; k++)
+        sums[k] = vec_add(sums[k], vec_load(values + i + k * WORD_LANES, 64));
     uint64_t total = sum_lanes(vec_add(vec_add(sums[0], sums[1]), vec_add(sums[2], sums[3])));
     for (; i < count; i++) total += values[i];
     return total;
@@ -51,10 +56,11 @@ static int64_t sum(const int64_t *values, size_t count) {
 
 static double sum_floats(const double *values, size_t count) {
     vec_real sums[CHAINS];
-    UNROLL for (int k = 0; k < CHAINS; k++) sums[k] = vec_real_zero();
+    UNROLL
+    for (int k = 0; k < CHAINS; k++) sums[k] = vec_real_zero();
     size_t i = 0;
-    for (; i + CHAINS * WORD_LANES <= count; i += CHAINS * WORD_LANES)
-        UNROLL for (int k = 0; k < CHAINS; k++) sums[k] = vec_real_add(sums[k], values + i + k * WORD_LANES);
+    for (; i + CHAINS * WORD_LANES <= count; i += CHAINS * WORD_LANES) UNROLL
+    for (int k = 0; k < CHAINS; k++) sums[k] = vec_real_add(sums[k], values + i + k * WORD_LANES);
     double lanes[CHAINS * 4], total = 0;
     memcpy(lanes, sums, sizeof sums);
     for (size_t k = 0; k < CHAINS * WORD_LANES; k++) total += lanes[k];
@@ -65,15 +71,17 @@ static double sum_floats(const double *values, size_t count) {
 static void extremes(const int64_t *values, size_t count, int64_t *least, int64_t *greatest) {
     vec lows[CHAINS], highs[CHAINS];
     int64_t low = *least, high = *greatest, lanes[4];
-    UNROLL for (int k = 0; k < CHAINS; k++) lows[k] = vec_splat(low, 64), highs[k] = vec_splat(high, 64);
+    UNROLL
+    for (int k = 0; k < CHAINS; k++) lows[k] = vec_splat(low, 64), highs[k] = vec_splat(high, 64);
     size_t i = 0;
-    for (; i + CHAINS * WORD_LANES <= count; i += CHAINS * WORD_LANES)
-        UNROLL for (int k = 0; k < CHAINS; k++) {
-            vec value = vec_load(values + i + k * WORD_LANES, 64);
-            lows[k] = vec_select(vec_less(value, lows[k]), value, lows[k]);
-            highs[k] = vec_select(vec_less(highs[k], value), value, highs[k]);
-        }
-    UNROLL for (int k = 0; k < CHAINS; k++) {
+    for (; i + CHAINS * WORD_LANES <= count; i += CHAINS * WORD_LANES) UNROLL
+    for (int k = 0; k < CHAINS; k++) {
+        vec value = vec_load(values + i + k * WORD_LANES, 64);
+        lows[k] = vec_select(vec_less(value, lows[k]), value, lows[k]);
+        highs[k] = vec_select(vec_less(highs[k], value), value, highs[k]);
+    }
+    UNROLL
+    for (int k = 0; k < CHAINS; k++) {
         vec_store(lanes, lows[k], 64);
         for (size_t lane = 0; lane < WORD_LANES; lane++) low = MIN(low, lanes[lane]);
         vec_store(lanes, highs[k], 64);

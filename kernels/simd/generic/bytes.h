@@ -16,7 +16,8 @@ static const uint8_t *find(Text text, Text needle) {
         }
     }
     for (; at < places; at++)
-        if (text.bytes[at] == needle.bytes[0] && !memcmp(text.bytes + at, needle.bytes, needle.size))
+        if (text.bytes[at] == needle.bytes[0] &&
+            !memcmp(text.bytes + at, needle.bytes, needle.size))
             return text.bytes + at;
     return NULL;
 }
@@ -24,7 +25,8 @@ static const uint8_t *find(Text text, Text needle) {
 static uint32_t checksum(const uint8_t *bytes, size_t size) {
     uint32_t crc = ~0u;
     size_t at = 0;
-    UNROLL for (; at + 8 <= size; at += 8) crc = crc_word(crc, load_64(bytes + at));
+    UNROLL
+    for (; at + 8 <= size; at += 8) crc = crc_word(crc, load_64(bytes + at));
     for (; at < size; at++) crc = crc_byte(crc, bytes[at]);
     return ~crc;
 }

@@ -1,15 +1,20 @@
 /* Dictionary decoding and batch copies. */
 #pragma once
 
-static void decode_entries(const int64_t *entries, const int64_t *codes, size_t count, int64_t *out) {
+static void decode_entries(const int64_t *entries, const int64_t *codes, size_t count,
+                           int64_t *out) {
     size_t i = 0;
-    UNROLL for (; i + WORD_LANES <= count; i += WORD_LANES) vec_store(out + i, vec_gather(entries, codes + i), 64);
+    UNROLL
+    for (; i + WORD_LANES <= count; i += WORD_LANES)
+        vec_store(out + i, vec_gather(entries, codes + i), 64);
     for (; i < count; i++) out[i] = entries[codes[i]];
 }
 
 static void pick(const int64_t *values, const uint32_t *rows, size_t count, int64_t *out) {
     size_t i = 0;
-    UNROLL for (; i + WORD_LANES <= count; i += WORD_LANES) vec_store(out + i, vec_pick(values, rows + i), 64);
+    UNROLL
+    for (; i + WORD_LANES <= count; i += WORD_LANES)
+        vec_store(out + i, vec_pick(values, rows + i), 64);
     for (; i < count; i++) out[i] = values[rows[i] % VECTOR_ROWS];
 }
 
@@ -19,7 +24,8 @@ static void copy_texts(const Text *texts, size_t count, uint8_t *bytes, size_t a
         Text text = texts[i];
         size_t done = 0;
         do {
-            UNROLL for (int k = 0; k < 32; k += vec_bytes(64))
+            UNROLL
+            for (int k = 0; k < 32; k += vec_bytes(64))
                 vec_store(bytes + at + done + k, vec_load(text.bytes + done + k, 64), 64);
         } while ((done += 32) < text.size);
         ends[i] = at += text.size;
@@ -27,7 +33,8 @@ static void copy_texts(const Text *texts, size_t count, uint8_t *bytes, size_t a
 }
 
 INLINE void truncate_lanes(const int64_t *values, size_t count, uint8_t *out, int bits) {
-    UNROLL for (size_t i = 0; i < count; i += WORD_LANES)
+    UNROLL
+    for (size_t i = 0; i < count; i += WORD_LANES)
         vec_store_truncated(out + i * (bits / 8), vec_load(values + i, 64), bits);
 }
 

@@ -18,9 +18,9 @@ static void mask_clear(uint64_t *mask, const uint64_t *other, size_t words) {
 
 static size_t mask_count(const uint64_t *mask, size_t words) {
     vec counts[2] = {vec_splat(0, 64), vec_splat(0, 64)};
-    for (size_t i = 0; i < words; i += 2 * WORD_LANES)
-        UNROLL for (int k = 0; k < 2; k++)
-            counts[k] = vec_add_bit_counts(counts[k], vec_load(mask + i + k * WORD_LANES, 64));
+    for (size_t i = 0; i < words; i += 2 * WORD_LANES) UNROLL
+    for (int k = 0; k < 2; k++)
+        counts[k] = vec_add_bit_counts(counts[k], vec_load(mask + i + k * WORD_LANES, 64));
     return sum_lanes(vec_add(counts[0], counts[1]));
 }
 
@@ -35,10 +35,12 @@ __attribute__((constructor)) static void fill_byte_rows(void) {
 
 /* Writes `burst` rows for each occupied word whether it has them or not, since a loop that stops
  * at the last bit is mispredicted once a word. */
-INLINE void sparse_rows(const uint64_t *mask, size_t words, uint32_t first, uint32_t *out, int burst) {
+INLINE void sparse_rows(const uint64_t *mask, size_t words, uint32_t first, uint32_t *out,
+                        int burst) {
     uint8_t occupied[PAGE_WORDS + 1];
     size_t count = 0;
-    UNROLL for (size_t i = 0; i < words; i++) {
+    UNROLL
+    for (size_t i = 0; i < words; i++) {
         occupied[count] = i;
         count += mask[i] != 0;
     }
@@ -47,7 +49,8 @@ INLINE void sparse_rows(const uint64_t *mask, size_t words, uint32_t first, uint
         uint32_t base = first + occupied[i] * 64, *next = out;
         out += __builtin_popcountll(word);
         do {
-            UNROLL for (int k = 0; k < burst; k++) {
+            UNROLL
+            for (int k = 0; k < burst; k++) {
                 *next++ = base + __builtin_ctzll(word | 1ull << 63);
                 word &= word - 1;
             }
@@ -55,7 +58,8 @@ INLINE void sparse_rows(const uint64_t *mask, size_t words, uint32_t first, uint
     }
 }
 
-static void mask_rows(const uint64_t *mask, size_t words, size_t count, uint32_t first, uint32_t *out) {
+static void mask_rows(const uint64_t *mask, size_t words, size_t count, uint32_t first,
+                      uint32_t *out) {
     if (count * 8 <= words) sparse_rows(mask, words, first, out, 1);
     else if (count * 3 <= words * 2) sparse_rows(mask, words, first, out, 2);
     else if (count <= words * 3) sparse_rows(mask, words, first, out, 5);
