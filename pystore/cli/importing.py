@@ -111,7 +111,13 @@ class Import:
             define_table(self.name, files.schema, **self.definition)
 
     def _create_and_write(self, db: Database, files: Files) -> None:
-        table = db.create_table(self.name, files.schema, **self.definition)
+        try:
+            table = db.create_table(self.name, files.schema, **self.definition)
+        except SchemaError:
+            if self._existing_schema() is None:
+                raise
+            self._write(db.table(self.name), files)  # another import has just made it
+            return
         created = table.version
         try:
             self._write(table, files)

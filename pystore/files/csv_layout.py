@@ -89,7 +89,9 @@ def find_layout(lines: Sequence[str], options: TextOptions) -> Layout:
         raise SchemaError("the file is empty")
     separator = _choose_separator(samples)
     records = samples[separator]
-    start = 0 if options.skip is not None else _count_titles(records, options.header)
+    # Without a header, nothing tells a title from a row that is nearly empty.
+    seeks_titles = options.skip is None and options.header is not False
+    start = _count_titles(records, options.header) if seeks_titles else 0
     first, *below = records[start:]
     if options.header is None and _is_data(first, below):
         raise SchemaError(

@@ -1,5 +1,6 @@
 """Reads CSV: its layout from the top of the file, and its types from all of it."""
 
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
@@ -21,8 +22,14 @@ class CsvReader(Reader):
         self._layout = layout = self._find_layout()
         if layout.title_lines:
             self.note(f"took the first {layout.title_lines} line(s) for a title, above the header")
-        given = [*(layout.header or self.request.unnamed), *[""] * layout.width][: layout.width]
-        names = [name or f"column{number}" for number, name in enumerate(given, 1)]
+        given = [*(layout.header or self.request.table_columns), *[""] * layout.width][
+            : layout.width
+        ]
+        # A spreadsheet keeps the line breaks of a heading that was wrapped to fit its column.
+        names = [
+            re.sub(r"\s*[\t\r\n]\s*", " ", name) or f"column{number}"
+            for number, name in enumerate(given, 1)
+        ]
         check_names(names)
         columns = [
             TextColumn(name, families(type, self.request.options), type)

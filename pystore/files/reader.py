@@ -34,7 +34,7 @@ class Request:
 
     options: TextOptions = field(default_factory=TextOptions)
     declared: Mapping[str, pa.DataType] = field(default_factory=dict)  # by the table or the user
-    unnamed: Sequence[str] = ()  # the columns of a file that has no header
+    table_columns: Sequence[str] = ()  # if the table exists
     note: Callable[[str], None] = lambda text: None  # told of each choice made for the user
 
 

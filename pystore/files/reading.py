@@ -138,6 +138,11 @@ class Files:
         ]
         for name in dict.fromkeys(name for each in values for name in each):
             having = [each for each in values if name in each]
+            if request.table_columns and self._declared.get(name) is None:
+                request.note(f"the folders named {name}=... give no column, as the table has none")
+                for each in having:
+                    del each[name]
+                continue
             cells = pa.concat_arrays([each[name] for each in having])
             column = _folder_column(name, cells, self._declared.get(name), request)
             self._add(pa.field(name, column.type))

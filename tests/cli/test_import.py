@@ -88,6 +88,14 @@ def test_a_file_without_a_header_follows_the_order_of_the_table(cli):
     assert cli.rows() == ["1,Oslo", "2,Lima"]
 
 
+def test_a_folder_adds_no_column_to_a_table_that_exists(cli):
+    cli.load("n\n1\n")
+    Path("batch=7").mkdir()
+    Path("batch=7/a.csv").write_text("n\n2\n")
+    assert "batch=..." in cli.run("import", "db", "t", "batch=7").err
+    assert cli.rows() == ["1", "2"]
+
+
 def test_a_frame_survives_parquet_in_and_out(cli):
     frame = pd.DataFrame(
         {"c": pd.Categorical(["x", "y"]), "n": pd.array([1, None], "Int16"), "l": [[1], []]},

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +76,21 @@ def test_import_from_stdin(cli, text, options):
     command = [*PYSTORE, "import", "db", "t", "-", *options]
     subprocess.run(command, input=text.encode(), stdout=subprocess.DEVNULL, check=True)
     assert cli.rows() == ["1.0", "2.5"]
+
+
+def test_imports_that_race_to_create_a_table_all_succeed(cli):
+    # Each reads a pipe, so all have found that there is no table before any of them makes it.
+    pipes = [f"{number}.csv" for number in range(3)]
+    processes = []
+    for pipe in pipes:
+        os.mkfifo(pipe)
+        command = [*PYSTORE, "import", "db", "t", pipe]
+        processes.append(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+    with ExitStack() as stack:
+        for number, pipe in enumerate(pipes):
+            stack.enter_context(open(pipe, "w")).write(f"n\n{number}\n")
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    assert cli.rows() == ["0", "1", "2"]
 
 
 def test_a_closed_pipe_ends_the_command_quietly(cli):

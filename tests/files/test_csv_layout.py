@@ -130,6 +130,14 @@ def test_a_file_without_a_header_does_not_lose_its_first_row(read):
     assert rows.to_pydict() == {"column1": [1, 2], "column2": ["Oslo", "Lima"]}
 
 
+def test_without_a_header_no_row_is_taken_for_a_title(read):
+    assert read("Ann,\nBo,x\nCy,y\n", header=False)["column1"].to_pylist() == ["Ann", "Bo", "Cy"]
+
+
+def test_a_wrapped_heading_is_one_line(read):
+    assert read('id,"Unit\r\nprice"\n1,2\n').to_pydict() == {"id": [1], "Unit price": [2]}
+
+
 def test_numbers_can_be_column_names(read):
     assert read("city,2023,2024\nOslo,1,2\n", header=True).column_names == ["city", "2023", "2024"]
     assert read("id,2023\n1,2\n").column_names == ["id", "2023"]
