@@ -26,6 +26,8 @@ from pystore.schema.stored import unwrap
 from pystore.schema.types import Array
 from pystore.settings import Settings
 
+_LEAST_CHUNK_ROWS = 8192  # the libraries take 0.1 ms for each chunk, however short
+
 
 class ForeignRead:
     def __init__(
@@ -56,7 +58,10 @@ class ForeignRead:
 
     def tables(self, scan: NativeExecution) -> Iterator[pa.Table]:
         """A generator, so that the version is kept until it ends."""
-        yield from scan.tables()
+        plain = not any(output.convert for output in scan.bound.program.outputs)
+        for table in scan.tables():
+            short = table.num_rows < table.column(0).num_chunks * _LEAST_CHUNK_ROWS
+            yield table.combine_chunks() if short and plain else table
 
     def type_of(self, name: str) -> pa.DataType | None:
         position = self.definition.find(name)
