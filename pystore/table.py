@@ -283,7 +283,7 @@ class Table:
 
     def compact(self) -> None:
         """Merges the segments now and drops their dead rows, which otherwise happens by itself."""
-        maintain.compact(self._catalog, self._state())
+        self._upkeep.instead(self._state(), maintain.compact)
 
     def vacuum(self, history: timedelta | None = None) -> None:
         """Frees now what no kept version and no running read needs.
@@ -299,7 +299,7 @@ class Table:
 
         Raises `StorageError`, naming the process, if a read of an old version does not end in time.
         """
-        maintain.purge(self._catalog, self._state())
+        self._upkeep.instead(self._state(), maintain.purge)
 
     def __repr__(self) -> str:
         try:

@@ -11,6 +11,7 @@ from io import FileIO
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from pystore import native
 from pystore.archive import Fetcher, Stores
 from pystore.catalog import commit as records
 from pystore.catalog import log
@@ -33,6 +34,8 @@ from pystore.settings import Settings
 from pystore.storage import Directory, Lease, Pin, System, names, take_lock
 from pystore.storage.marker import check_database, ensure_database
 
+_MOST_KEPT_MEMORY = 64 * 2**20  # that the kernels hold on to between calls
+
 
 class _Outcome(NamedTuple):
     head: Head
@@ -54,6 +57,7 @@ class Catalog:
         self.directory = directory = Directory(os.path.realpath(path), system or System())
         self.settings = settings
         self.read_only = read_only
+        native.limit_kept_memory(min(settings.memory_limit // 16, _MOST_KEPT_MEMORY))
         if read_only:
             check_database(directory)
         else:
@@ -188,7 +192,7 @@ class Catalog:
 
     def segment_writer(self) -> SegmentWriter:
         self.connections.check_writable()
-        return SegmentWriter(self.directory, self.lease, self.cache)
+        return SegmentWriter(self.directory, self.lease, self.cache, self.settings.memory_limit)
 
     def lock_table(self, table: TableState | TableRow, purpose: str = "write") -> FileIO:
         """For a `with` block. Every commit to a table is made under its write lock."""

@@ -4,7 +4,7 @@ from sqlite3 import Connection
 
 # Commits reuse free pages, so some are worth keeping.
 _SPARE_PAGES = 256
-_PAGES_AT_ONCE = 2048
+_PAGES_AT_ONCE = 256
 
 
 def has_excess_pages(connection: Connection) -> bool:

@@ -158,6 +158,7 @@ class TableState:
         # Not `cached_property`, whose lock in Python 3.11 a forked child may inherit held.
         self._segments: tuple[SegmentEntry, ...] | None = None
         self._source: native.Source | None = None
+        self._partitions: dict[str, tuple[str, ...]] | None = None  # the ids of their segments
 
     @property
     def segments(self) -> tuple[SegmentEntry, ...]:
@@ -170,6 +171,15 @@ class TableState:
         if len(self.segments) == len(self.entries):
             return ()
         return tuple([entry for entry in self.entries.values() if entry.stored.tombstone])
+
+    def in_partition(self, partition: str) -> list[SegmentEntry]:
+        """Its segments, tombstones included. The index behind this is handed on to later states."""
+        if self._partitions is None:
+            ids: dict[str, list[str]] = {}
+            for entry in self.entries.values():
+                ids.setdefault(entry.partition, []).append(entry.id)
+            self._partitions = {label: tuple(members) for label, members in ids.items()}
+        return [self.entries[id] for id in self._partitions.get(partition, ())]
 
     @property
     def live_rows(self) -> int:
@@ -202,6 +212,7 @@ class TableState:
     ) -> "TableState":
         """The state that these commits, each given with its version, lead to."""
         entries = self.entries.copy()
+        partitions = None if self._partitions is None else self._partitions.copy()
         digest = self.digest
         dying: dict[str, list[Rows]] = {}
         for version, delta in deltas:
@@ -209,10 +220,17 @@ class TableState:
                 entry = SegmentEntry(stored, version, DeadRows(), self.id, self._cache)
                 entries[stored.id] = entry
                 digest += entry.digest
+                if partitions is not None:
+                    partitions[entry.partition] = (*partitions.get(entry.partition, ()), entry.id)
             for segment, rows in delta.dead.items():
                 dying.setdefault(segment, []).append(rows)
             for segment in delta.retired:
-                digest -= entries.pop(segment).digest
+                entry = entries.pop(segment)
+                digest -= entry.digest
+                if partitions is not None:
+                    members = partitions[entry.partition]
+                    at = members.index(segment)
+                    partitions[entry.partition] = members[:at] + members[at + 1 :]
                 dying.pop(segment, None)
         for segment, parts in dying.items():
             rows = parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -223,4 +241,5 @@ class TableState:
         )
         state.checkpoint_size = self.checkpoint_size
         state.replay_cost = self.replay_cost
+        state._partitions = partitions
         return state

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from weakref import WeakSet
 
 from pystore.catalog import Catalog, TableState
@@ -72,6 +73,7 @@ class Upkeep:
     def _reset(self) -> None:
         self._guard = threading.Lock()
         self._tasks: dict[tuple[str, int], Callable[[], None]] = {}
+        self._giving_way: set[int] = set()
         self._thread: threading.Thread | None = None
 
     def commit(self, staging: Staging) -> int:
@@ -93,6 +95,14 @@ class Upkeep:
         except BaseException:
             self._cancelled = True
             raise
+
+    def instead(self, table: TableState, work: Callable[[Catalog, TableState], None]) -> None:
+        """Runs work that rewrites the table anyway. This handle's merges of it give way."""
+        try:
+            self._giving_way.add(table.id)
+            work(self._catalog, table)
+        finally:
+            self._giving_way.discard(table.id)
 
     def _before_write(self, name: str, id: int) -> None:
         """Merges the table's small segments, and holds back a writer that outruns compaction."""
@@ -185,14 +195,18 @@ class Upkeep:
                 self._watches[table.id].settled = _full_ids(backlog)
             return next(compaction.batches(jobs, self._segment_size), [])
 
-        lock = try_lock(self._catalog.directory, names.table_lock(table.id, lane))
-        if lock is None:
+        def cancelled() -> bool:
+            return table.id in self._giving_way or self._should_stop()
+
+        name = names.table_lock(table.id, lane)
+        if cancelled() or (lock := try_lock(self._catalog.directory, name)) is None:
             return None
-        with lock:
+        with lock, suppress(CancelledError):
             state, jobs = compaction.plan(self._catalog, table, choose)
             if jobs:
-                rewrite(self._catalog, state, jobs, threads, self._should_stop)
+                rewrite(self._catalog, state, jobs, threads, cancelled)
             return bool(jobs)
+        return None
 
     def _vacuum(self, table: TableState) -> None:
         vacuum.vacuum_table(self._catalog, table)
@@ -229,10 +243,7 @@ class Upkeep:
                     self._thread = None
                     return
                 task = self._tasks.pop(next(iter(self._tasks)))
-            try:
-                task()
-            except CancelledError:
-                continue
+            task()
 
     def _should_stop(self) -> bool:
         """A program that Ctrl-C has ended should not linger for a merge."""

@@ -18,8 +18,7 @@ from pystore.storage import Directory, Lease, names
 if TYPE_CHECKING:
     from typing_extensions import Buffer
 
-# Blobs wait in memory for their commit, so one writer may hold only so many.
-_BLOB_BUDGET = 4 * SMALL_BYTES
+_MOST_BLOB_BYTES = 16 * 2**20
 
 
 class NewSegment:
@@ -51,12 +50,15 @@ class SegmentWriter:
     Closing it removes those that were not committed, so it belongs in a `with` block.
     """
 
-    def __init__(self, directory: Directory, lease: Lease, cache: SegmentCache) -> None:
+    def __init__(
+        self, directory: Directory, lease: Lease, cache: SegmentCache, memory_limit: int
+    ) -> None:
         self._directory = directory
         self._lease = lease
         self._cache = cache
         self._files: dict[str, NewSegment] = {}
-        self._blob_bytes = 0
+        # Blobs wait in memory for their commit, so one writer may hold only so many.
+        self._blob_budget = min(max(memory_limit // 64, SMALL_BYTES), _MOST_BLOB_BYTES)
         self._process = os.getpid()
 
     def __enter__(self) -> Self:
@@ -84,7 +86,7 @@ class SegmentWriter:
         pieces = encode(rows, ids, order, indexes or {}, partition, threads)
         count = rows.num_rows if order is None else len(order)
         size = sum(memoryview(piece).nbytes for piece in pieces)
-        in_file = size > SMALL_BYTES or self._blob_bytes + size > _BLOB_BUDGET
+        in_file = size > SMALL_BYTES or size > self._blob_budget
         stored = StoredSegment(
             self._lease.new_segment_id(in_file=in_file),
             count,
@@ -95,7 +97,7 @@ class SegmentWriter:
             tombstone,
         )
         if not in_file:
-            self._blob_bytes += size
+            self._blob_budget -= size
             return NewSegment(stored, b"".join(pieces), self._cache)
         return self._create(stored, pieces, durable=not scratch)
 

@@ -88,6 +88,16 @@ def test_an_unchanged_table_keeps_its_state_object(db):
     assert db._catalog.snapshot().table("t").definition is state.definition
 
 
+def test_the_index_of_partitions_follows_commits(db):
+    table = unique_table(db, partition_by=[ps.Hash("id", 3)])
+    for number in range(40):
+        table.write(rows([number % 25, number + 100]))
+        state = db._catalog.current("t")
+        for partition in {entry.partition for entry in state.segments} | {"none"}:
+            expected = [entry for entry in state.segments if entry.partition == partition]
+            assert state.in_partition(partition) == expected
+
+
 def test_a_commit_on_a_stale_state_is_refused(db):
     table = unique_table(db)
     stale = db._catalog.current("t")

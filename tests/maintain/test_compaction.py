@@ -1,6 +1,7 @@
 import logging
 import os
 import threading
+import time
 from datetime import timedelta
 
 import numpy as np
@@ -229,6 +230,28 @@ def test_a_merge_that_fails_is_logged_and_fails_no_write(db, caplog):
     assert damaged.name in caplog.text
     assert table.info().rows == 10 * FILE_ROWS
     assert len(segment_files(db)) == 10
+
+
+def test_compact_does_not_wait_out_its_own_handles_merge(tmp_path, monkeypatch):
+    merging = threading.Event()
+
+    def endless(catalog, state, jobs, threads, cancelled):
+        merging.set()
+        while not cancelled():
+            time.sleep(0.001)
+        raise rewrite.CancelledError
+
+    monkeypatch.setattr(upkeep, "rewrite", endless)
+    with ps.open(tmp_path, lock_timeout=5) as db:
+        table = unique_table(db)
+        for part in range(policy.FAN_IN):
+            table.write(rows(range(part, 20_000, policy.FAN_IN)))
+        try:
+            assert merging.wait(30)
+            table.compact()
+        finally:
+            db._upkeep.finish(cancel=True)
+        assert table.info().segments == 1
 
 
 def test_a_cancelled_merge_leaves_nothing(tmp_path):
