@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
+from operator import attrgetter
 from types import NoneType
 from typing import Any
 
@@ -70,7 +71,8 @@ def from_objects(values: Sequence[Any], wanted: pa.DataType) -> Array:
 
 def _has_one_type(kind: type, values: Sequence[Any]) -> bool:
     if kind is datetime.datetime:
-        return len({value.tzinfo is None for value in values if value is not None}) == 1
+        zones = list(map(attrgetter("tzinfo"), filter(None, values)))
+        return zones.count(None) in (0, len(zones))
     return kind in (int, float, str, bytes, bool, decimal.Decimal, datetime.date, uuid.UUID)
 
 
@@ -115,8 +117,8 @@ def _convert(values: Sequence[Any]) -> Array:
         return from_numpy(np.array(values))
     if isinstance(sample, datetime.time) and sample.tzinfo is not None:
         raise ValueError("a time of day cannot keep its zone")
-    if isinstance(sample, datetime.datetime) and sample.tzinfo is not None:
-        return pa.array(values, pa.timestamp("us", "UTC"))
+    if isinstance(sample, datetime.datetime):
+        return pa.array(values, pa.timestamp("us", "UTC") if sample.tzinfo else pa.timestamp("us"))
     try:
         return unwrap(pa.array(values))
     except OverflowError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby, islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from pystore.write.sizes import (
 
 _TRIFLE = 1 << 17  # bytes that are not worth measuring closely
 _MOST_JOINED = 512  # small batches that wait to be joined
+_MOST_DICTS = 8192  # row dicts taken at once; they stay in the cache while each column is read
 _OBJECT_BYTES = 64  # what a Python value is taken to need, before it is converted
 _KINDS = (
     "an Arrow table or stream, a pandas or Polars frame, a dict of columns, a list of row dicts, "
@@ -87,7 +89,8 @@ def _item_pieces(items: Iterable[Any], size: int) -> Iterator[Piece]:
     for kind, group in groupby(items, type):
         if issubclass(kind, Mapping):
             # A generator may change and yield one dict again and again.
-            yield from _row_pieces(map(dict, group), size)
+            settled = kind is dict and isinstance(items, list)
+            yield from _row_pieces(group if settled else map(dict, group), size)  # noqa: B031
         elif kind is pa.RecordBatch:
             yield from _batch_pieces(group, size)
         elif hasattr(kind, "__arrow_c_stream__"):
@@ -152,27 +155,33 @@ def _column_pieces(data: Mapping[Any, Any], size: int) -> Iterator[Piece]:
 def _sliced(
     names: tuple[Any, ...], columns: list[Any], count: int, size: int, *, from_pandas: bool
 ) -> Iterator[Piece]:
+    # pandas takes longer to slice a small frame than to convert it.
+    if from_pandas and count <= SMALL_CHUNK:
+        columns = list(map(frames.without_pandas, columns))
     row_bytes = ROW_OVERHEAD + sum(_value_bytes(values) for values in columns)
-    if count * row_bytes <= size:
-        yield Piece(
-            names, list(map(frames.without_pandas, columns)), count, from_pandas=from_pandas
-        )
-        return
-    for start, stop in even_cuts(count, size // row_bytes):
+    for start, stop in even_cuts(count, size // row_bytes) if count else [(0, 0)]:
         parts = [
-            frames.without_pandas(getattr(values, "iloc", values)[start:stop]) for values in columns
+            frames.without_pandas(
+                values if stop - start == count else _part(values, slice(start, stop))
+            )
+            for values in columns
         ]
         yield Piece(names, parts, stop - start, from_pandas=from_pandas)
+
+
+def _part(values: Any, rows: slice) -> Any:
+    return getattr(values, "iloc", values)[rows]
 
 
 def _value_bytes(values: Any) -> int:
     """The bytes that one value takes, judged by a sample where it cannot be known."""
     if isinstance(values, np.ndarray) and values.dtype.kind not in "OT":
         return values.nbytes // max(len(values), 1)
-    sample = frames.without_pandas(getattr(values, "iloc", values)[:: len(values) // 16 + 1])
-    if isinstance(sample, pa.ChunkedArray):
-        return sum(map(decoded_size, sample.chunks)) // max(len(sample), 1)
-    return max(map(_object_bytes, sample), default=0)
+    if not isinstance(values, pa.ChunkedArray):
+        values = frames.without_pandas(_part(values, slice(None, None, len(values) // 16 + 1)))
+    if isinstance(values, pa.ChunkedArray):
+        return sum(map(decoded_size, values.chunks)) // max(len(values), 1)
+    return max(map(_object_bytes, values), default=0)
 
 
 def _object_bytes(value: object) -> int:
@@ -186,11 +195,24 @@ def _object_bytes(value: object) -> int:
 def _row_pieces(rows: Iterator[dict[Any, Any]], size: int) -> Iterator[Piece]:
     for first in rows:
         row_bytes = ROW_OVERHEAD + sum(_OBJECT_BYTES + _object_bytes(v) for v in first.values())
-        group = [first, *islice(rows, min(size // row_bytes, 1 << 14))]
-        names = tuple(dict.fromkeys(chain.from_iterable(group)))
-        columns = [[row.get(name) for row in group] for name in names]
-        absent = {}
-        if min(map(len, group)) < len(names):
-            lacking = (np.array([name not in row for row in group]) for name in names)
-            absent = {at: mask for at, mask in enumerate(lacking) if mask.any()}
-        yield Piece(names, columns, len(group), absent=absent, from_rows=True)
+        group = [first, *islice(rows, min(size // row_bytes, _MOST_DICTS))]
+        yield _alike_rows(group) or _unlike_rows(group)
+
+
+def _alike_rows(rows: list[dict[Any, Any]]) -> Piece | None:
+    """None unless every row has the names of the first."""
+    if len(set(map(len, rows))) > 1:
+        return None
+    try:
+        columns = [list(map(itemgetter(name), rows)) for name in rows[0]]
+    except KeyError:
+        return None
+    return Piece(tuple(rows[0]), columns, len(rows), from_rows=True)
+
+
+def _unlike_rows(rows: list[dict[Any, Any]]) -> Piece:
+    names = tuple(dict.fromkeys(chain.from_iterable(rows)))
+    columns = [[row.get(name) for row in rows] for name in names]
+    lacking = (np.array([name not in row for row in rows]) for name in names)
+    absent = {at: mask for at, mask in enumerate(lacking) if mask.any()}
+    return Piece(names, columns, len(rows), absent=absent, from_rows=True)
