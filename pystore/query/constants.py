@@ -4,6 +4,7 @@ import datetime as dt
 import decimal
 import re
 import struct
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,15 +134,17 @@ def plain_parameter(value: Any) -> Any:
         value = pa.scalar(int(value.astype(np.int64)), pa.timestamp("ns"))
     if isinstance(value, np.timedelta64):
         return value.astype("timedelta64[us]").item()
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
         return value.item()
     if isinstance(value, pa.Scalar):
         in_nanoseconds = getattr(value.type, "unit", None) == "ns"
         moment = isinstance(value, pa.TimestampScalar | pa.Time64Scalar)
         return value if value.is_valid and in_nanoseconds and moment else value.as_py()
-    if isinstance(value, list | tuple | set | frozenset | range | np.ndarray | pa.Array):
-        return [plain_parameter(each) for each in value]
-    return None if isinstance(value, dt.datetime) and value != value else value  # pandas's NaT
+    if isinstance(value, Collection) and not isinstance(value, str | bytes | bytearray | Mapping):
+        return [each if type(each) is int else plain_parameter(each) for each in value]
+    if isinstance(value, pa.Array | pa.ChunkedArray):
+        return list(map(plain_parameter, value))
+    return None if type(value).__name__ in ("NaTType", "NAType") else value  # pandas's nulls
 
 
 def read_parameter(value: Any) -> Constant:

@@ -31,6 +31,7 @@ from pystore.query.outline import Outline, outline_of
 BATCH_ROWS = 122_880  # DuckDB's row group, which is the unit that one of its threads takes
 _LEAST_MEMORY_PER_THREAD = 32 << 20  # below this it fails instead of spilling
 _PATIENCE = 0.05  # seconds; a signal that reaches another thread does not end a wait
+_LONGEST_MESSAGE = 1000
 _UNKNOWN_NAME = re.compile(r"Referenced (column|table)|does not have a column|Table with name")
 
 _T = TypeVar("_T")
@@ -195,6 +196,7 @@ def _translated(text: str) -> Error:
     """By its text, which is all that is left of an error that came through an Arrow stream."""
     kind, _, cause = text.partition(" Error: ")
     message = " ".join(line.strip() for line in (cause or text).split("\n\n")[0].splitlines())
+    message = re.sub(r"(, or| Use) \"?SET .*", "", message)[:_LONGEST_MESSAGE]  # SET is refused
     if kind in ("FATAL", "INTERNAL"):
         _engine.cache_clear()  # such an engine refuses all further work
     if kind == "Out of Memory":

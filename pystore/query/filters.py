@@ -78,6 +78,7 @@ def rows_where(expr: Expr, truth: bool = True) -> Filter:
 def all_of(parts: Iterable[Filter]) -> Filter:
     """AND, with the tests on one column merged."""
     tests: dict[int, Within] = {}
+    repeated: dict[int, list[Within]] = {}
     others: list[Filter] = []
     for part in parts:
         for each in part.parts if isinstance(part, AllOf) else (part,):
@@ -85,11 +86,13 @@ def all_of(parts: Iterable[Filter]) -> Filter:
                 if isinstance(each, AnyOf) and not each.parts:
                     return NO_ROWS
                 others.append(each)
-                continue
-            if (earlier := tests.get(each.field)) is not None:
-                both = intersection(earlier.intervals, each.intervals)
-                each = Within(each.field, both, earlier.nulls and each.nulls)
-            tests[each.field] = each
+            elif each.field in tests:
+                repeated.setdefault(each.field, [tests[each.field]]).append(each)
+            else:
+                tests[each.field] = each
+    for field, same in repeated.items():
+        shared = intersection([each.intervals for each in same])
+        tests[field] = Within(field, shared, all([each.nulls for each in same]))
     merged = (*tests.values(), *others)
     if not merged:
         return ALL_ROWS

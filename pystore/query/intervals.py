@@ -1,6 +1,6 @@
 """Sets of values, held as sorted and disjoint half-open intervals."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from pystore.native.program import Interval
@@ -45,10 +45,10 @@ def complement(intervals: Intervals) -> Intervals:
     return tuple(each for gap in gaps if gap != (None, None) for each in span(*gap))
 
 
-def intersection(left: Intervals, right: Intervals) -> Intervals:
-    if len(left) != 1 or len(right) != 1:
-        return complement(union(complement(left) + complement(right)))
-    ends: Any = (*left[0], *right[0])
+def intersection(sets: Sequence[Intervals]) -> Intervals:
+    if [*map(len, sets)] != [1, 1]:
+        return complement(union(gap for each in sets for gap in complement(each)))
+    ends: Any = (*sets[0][0], *sets[1][0])  # `x >= a AND x < b` is common enough for a short cut
     start, stop, other_start, other_stop = ends
     if start is None or (other_start is not None and other_start > start):
         start = other_start

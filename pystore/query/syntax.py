@@ -22,9 +22,13 @@ COMPARISONS: dict[type, str] = {
     exp.GT: ">",
     exp.GTE: ">=",
 }
-_MAX_NESTING = 40
+_MAX_NESTING = 45
+_MAX_OPEN_JOINS = 6  # each join without a condition doubles the time that sqlglot takes
 _QUERY_START = re.compile(r"[\s(]*(?:select|with|from)\b", re.IGNORECASE)
-_NESTING = re.compile(r"[(\[{]|\bcase\b|([)\]}]|\bend\b)", re.IGNORECASE)
+_NESTING = re.compile(
+    r"[(\[{]|\bcase\b|(?P<closes>[)\]}]|\bend\b)|(?P<call>\b(?!(?:and|or|not)\b)\w++\s*+[(\[])",
+    re.IGNORECASE,
+)
 # What sqlglot, or the split into slots, reads otherwise than DuckDB does.
 _MISREAD = re.compile(
     r"""  \$ | /\* | [^\x00-\x7f](?<!\w)  # dollar quotes, nested comments, unusual spaces
@@ -53,6 +57,9 @@ def parse(shape: tuple[str, ...]) -> Node:
     bare = re.sub(QUOTED_OR_COMMENT, _blank, "\0".join(shape))
     if not _QUERY_START.match(bare) or _MISREAD.search(bare) or _nesting(bare) > _MAX_NESTING:
         raise NotNativeError("this syntax")
+    words = Counter(re.findall(r"\w+|[()]", bare.lower()))
+    if words["join"] - sum(words[each] for each in ("on", "using", "cross")) > _MAX_OPEN_JOINS:
+        raise NotNativeError("this syntax")
     slots = range(len(shape) - 1)
     text = "".join(f"{shape[slot]} '#{slot}' " for slot in slots) + shape[-1]
     try:
@@ -62,14 +69,13 @@ def parse(shape: tuple[str, ...]) -> Node:
     tree = trees[0] if len(trees) == 1 else None
     if tree is None or set(slots_in(tree)) != set(slots) or any(map(_is_chained, tree.walk())):
         raise NotNativeError("this syntax")
-    if _FORGIVEN.search(bare) or _lacks_a_word(tree, bare):
+    if _FORGIVEN.search(bare) or _lacks_a_word(tree, words):
         raise NotNativeError("this syntax")
     return tree
 
 
-def _lacks_a_word(tree: Node, bare: str) -> bool:
+def _lacks_a_word(tree: Node, words: Counter[str]) -> bool:
     """sqlglot does without a closing bracket, a THEN, and the AND of BETWEEN."""
-    words = Counter(re.findall(r"\w+|[()]", bare.lower()))
     ands = sum(1 for _ in tree.find_all(exp.And, exp.Between))
     return words["("] != words[")"] or words["when"] != words["then"] or words["and"] != ands
 
@@ -85,10 +91,14 @@ def _blank(match: re.Match[str]) -> str:
 
 
 def _nesting(bare: str) -> int:
-    depth = deepest = 0
+    """A call counts thrice, since sqlglot may parse it twice: as a type, then as a function."""
+    depths, deepest = [0], 0
     for match in _NESTING.finditer(bare):
-        depth = max(depth - 1, 0) if match[1] else depth + 1
-        deepest = max(deepest, depth)
+        if not match["closes"]:
+            depths.append(depths[-1] + (3 if match["call"] else 1))
+            deepest = max(deepest, depths[-1])
+        elif len(depths) > 1:
+            depths.pop()
     return deepest
 
 

@@ -31,6 +31,7 @@ TEXTS = {
 OTHERS = {"flag": pa.bool_(), "clock": pa.time32("ms"), "span": pa.duration("ms")}
 TYPES = {**INTEGERS, **DECIMALS, **FLOATS, **MOMENTS, **TEXTS, **OTHERS, "blob": pa.binary()}
 SCHEMA = pa.schema({"id": pa.int64(), **TYPES})
+SIZES = (1, 70, 1024, 2500, 9000)  # of the writes that make a table
 
 _WORDS = [
     "",
@@ -89,7 +90,7 @@ def _pool(random, name, size):
 
 def _column(random, name, rows):
     numbers = np.random.default_rng(random.getrandbits(32))
-    pool = _pool(random, name, random.choice([1, 5, 200, min(rows, 3000) + 1]))
+    pool = _pool(random, name, random.choice([1, 5, 200, min(rows, 3000 + rows // 8) + 1]))
     layout = random.choice(["scattered", "scattered", "sorted", "runs", "skewed", "constant"])
     picks = numbers.integers(0, len(pool), rows)
     if layout == "sorted":
@@ -112,12 +113,12 @@ def random_rows(random: Random, rows: int, first_id: int = 0) -> pa.Table:
     return pa.table([ids, *(_column(random, name, rows) for name in TYPES)], schema=SCHEMA)
 
 
-def random_table(random: Random, db, name="t", indexes=None, **definition) -> pa.Table:
+def random_table(random: Random, db, name="t", sizes=SIZES, **definition) -> pa.Table:
     """Creates a table of several segments with dead rows, and returns the rows left alive."""
     key = random.choice([(), ("id",), ("word", "i16"), ("day", "id"), ("f64",), ("d30",)])
-    table = db.create_table(name, SCHEMA, key=key, model="duplicate", indexes=indexes, **definition)
+    table = db.create_table(name, SCHEMA, key=key, model="duplicate", **definition)
     pieces = []
-    for rows in random.sample([1, 70, 1024, 2500, 9000], random.randint(1, 3)):
+    for rows in random.sample(sizes, random.randint(1, 3)):
         pieces.append(random_rows(random, rows, sum(map(len, pieces))))
         table.write(pieces[-1])
     ids = np.arange(sum(map(len, pieces)))

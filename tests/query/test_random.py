@@ -12,8 +12,6 @@ from pystore import native
 from tests.query import oracle
 from tests.query.generator import TYPES, QueryMaker, random_table
 
-QUERIES_PER_TABLE = 25
-
 
 @pytest.fixture(autouse=True)
 def restore_back_end():
@@ -38,13 +36,13 @@ def check_every_way(db, connection, text, params, ordered):
     assert result.explain()
 
 
-def compare(seed, index=None, **definition):
+def compare(seed, index=None, queries=25, **definition):
     random = Random(seed)
-    with tempfile.TemporaryDirectory() as folder, ps.open(folder) as db:
+    with tempfile.TemporaryDirectory() as folder, ps.open(folder, threads=3) as db:
         indexes = index and dict.fromkeys(TYPES, index)
         rows = random_table(random, db, indexes=indexes, **definition)
         connection, maker = oracle.connect(t=rows), QueryMaker(random, rows)
-        for _ in range(QUERIES_PER_TABLE):
+        for _ in range(queries):
             check_every_way(db, connection, *maker.query())
 
 
@@ -71,3 +69,7 @@ def test_with_every_index_opened(index, monkeypatch, seed):
 @seeds
 def test_with_partitions(seed):
     compare(seed, partition_by=[ps.Hash("word", 2), ps.Range("i8", [0]), ps.List("flag")])
+
+
+def test_on_enough_rows_for_several_threads():
+    compare(seed=1, queries=12, sizes=(70_000, 70_001, 70_002))

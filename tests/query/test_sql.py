@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -131,6 +132,8 @@ def test_a_shape_follows_the_schema(db):
         ("id = ?", [np.int16(4)]),
         ("id = ?", [pa.scalar(4)]),
         ("id IN ?", [np.array([4, 400])]),
+        ("id IN ?", [pd.Series([4, pd.NA], dtype="Int64")]),
+        ("id IN ?", [pa.chunked_array([[4], [400]])]),
         ("id = 4 OR city = ?", ["' OR 1 = 1 --"]),
     ],
 )
@@ -193,6 +196,8 @@ def test_threads_share_shapes(both):
         ("SELECT id FROM t WHERE id = ?", "1", ps.QueryError, "params must be"),
         ("SELECT id FROM t WHERE id = ?", [object()], ps.QueryError, "object"),
         ("SELECT " + "(" * 50_000 + "1" + ")" * 50_000, None, ps.Error, "(?i)depth|deep"),
+        ("SELECT " + "date(" * 40 + "id" + ")" * 40, None, ps.NotFoundError, "id"),
+        ("SELECT id FROM t" + " JOIN t" * 40, None, ps.QueryError, "syntax error"),
         ("SELECT " + "NOT " * 50_000 + "true", None, ps.Error, "(?i)depth|deep"),
         ("SELECT 1" + " " * 4_000_000, None, ps.LimitError, "longer than"),
     ],
