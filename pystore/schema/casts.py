@@ -20,6 +20,8 @@ from pystore.schema.types import (
     stored_type,
     value_type,
 )
+from pystore.schema.uuids import uuid_from_text, uuid_to_text
+from pystore.schema.validity import check_valid, may_be_invalid
 
 _Cast = Callable[[Array, pa.DataType], Array]
 _FAILURES = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
@@ -31,6 +33,7 @@ def cast_exact(array: Array, type: pa.DataType) -> Array:
 
     Raises `MisfitError` for the first value that would change.
     """
+    from_uuid = array.type == pa.uuid()
     array, target = unwrap(array), value_type(type)
     if pa.types.is_nested(target):
         return _cast_nested(array, target)
@@ -41,6 +44,10 @@ def cast_exact(array: Array, type: pa.DataType) -> Array:
     if array.null_count == len(array):
         return pa.nulls(len(array), target)
     cast = _choose(array.type, target)
+    if from_uuid and is_string(target):
+        cast = uuid_to_text
+    elif type == pa.uuid() and is_string(array.type):
+        cast = uuid_from_text
     if cast is None:
         raise _wrong_type(array, type)
 
@@ -95,6 +102,8 @@ def _choose(source: pa.DataType, target: ArrowType) -> _Cast | None:
         return _there_and_back if types.is_integer(source) or types.is_integer(target) else None
     if _time_family(source) is not None and _time_family(source) == _time_family(target):
         return _there_and_back
+    if source == pa.month_day_nano_interval() and types.is_duration(target):
+        return _interval_to_duration
     return None
 
 
@@ -236,6 +245,24 @@ def _time_from_text(array: Array, target: ArrowType) -> Array:
     return text.cast(target)
 
 
+def _interval_to_duration(array: Array, target: ArrowType) -> Array:
+    """SQL gives durations as intervals. A month has no fixed length, so there must be none."""
+    layout = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
+    parts = np.frombuffer(array.buffers()[1], layout, array.offset + len(array))[array.offset :]
+    nulls = array.is_null().to_numpy(zero_copy_only=False)
+    _require(pa.array(parts["months"] == 0, mask=nulls))
+    days = pa.array(parts["days"].astype(np.int64) * 86_400, pa.duration("s"), mask=nulls)
+    rest = pa.array(parts["nanoseconds"].copy(), pa.duration("ns"), mask=nulls)
+    return pc.add_checked(days.cast(target), rest.cast(target))
+
+
+def _cast_child(array: Array, type: pa.DataType) -> Array:
+    child = cast_exact(array, type)
+    if may_be_invalid(child.type):
+        check_valid(child)
+    return child
+
+
 def _cast_nested(array: Array, target: ArrowType) -> Array:
     if array.null_count == len(array):
         return pa.nulls(len(array))
@@ -265,7 +292,7 @@ def _cast_list(array: Array, target: ArrowType) -> Array:
             row = int(wrong.argmax())
             raise MisfitError(row, f"a list of {lengths[row]} cannot be stored as {target}")
     with renumbered(partial(nested.owner_of, offsets)):
-        elements = cast_exact(elements, nested.element_type(target))
+        elements = _cast_child(elements, nested.element_type(target))
         _check_nullable(elements.is_null(), target.field(0))
     return nested.make_list(offsets, elements, nulls)
 
@@ -281,7 +308,7 @@ def _cast_struct(array: Array, target: pa.StructType) -> Array:
         given = [by_name.get(name, pa.nulls(len(array))) for name in wanted]
     children = []
     for child, field in zip(given, target, strict=True):
-        children.append(cast_exact(child, field.type))
+        children.append(_cast_child(child, field.type))
         _check_nullable(pc.and_(children[-1].is_null(), array.is_valid()), field)
     return nested.make_struct(children, target, array.is_null())
 

@@ -14,6 +14,7 @@ from pystore.schema.column import RANK, WRITE_NUMBER, Column
 from pystore.schema.lazy import Lazy
 from pystore.schema.scalars import scalar_from_json, scalar_to_json
 from pystore.schema.splits import Split, split_from_json
+from pystore.schema.validity import may_be_invalid
 
 
 def fold_case(name: str) -> str:
@@ -70,6 +71,11 @@ class TableDefinition:
     @Lazy
     def has_converted_columns(self) -> bool:
         return any(column.converted for column in self.columns)
+
+    @Lazy
+    def validated_positions(self) -> tuple[int, ...]:
+        """The positions of the columns whose arrays may hold values that their type forbids."""
+        return tuple(at for at, c in enumerate(self.columns) if may_be_invalid(c.stored_type))
 
     @Lazy
     def required_positions(self) -> tuple[int, ...]:

@@ -106,7 +106,7 @@ def _convert(values: Sequence[Any]) -> Array:
     if isinstance(sample, str | bytes):
         return pa.array(values, pa.large_string() if isinstance(sample, str) else pa.large_binary())
     if isinstance(sample, uuid.UUID):
-        return pa.array([value and value.bytes for value in values], pa.binary(16))
+        return pa.array([value and value.bytes for value in values], pa.uuid())
     if type(sample).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return pa.nulls(len(values))
     if hasattr(sample, "asm8"):  # pandas times, whose nanoseconds Arrow would drop

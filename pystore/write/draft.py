@@ -1,6 +1,6 @@
 """A table under its lock, as the steps of one commit change it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
@@ -11,7 +11,6 @@ from pystore import native
 from pystore.catalog import Change, SegmentEntry, TableState
 from pystore.query.tiered import AnySource, source_of, source_over
 from pystore.schema import WRITE_NUMBER, TableDefinition
-from pystore.schema.splits import archive_label
 from pystore.segment import NewSegment
 from pystore.write.batch import Rows
 
@@ -33,7 +32,7 @@ class Draft:
         self._dead: dict[str, list[Rows]] = {}
         self._live: dict[str, int] = {}  # of the segments in which rows died
         self._views: dict[str, tuple[native.View, int]] = {}  # with how many of `_dead` it hides
-        self._partitions: dict[str, list[Member]] | None = None
+        self._added_to: dict[str, list[NewSegment]] = {}  # by partition
 
     def readable(self) -> Shelf:
         """The segments that hold rows."""
@@ -46,18 +45,12 @@ class Draft:
         """The segments in which a key of this partition may be, as a row or a tombstone."""
         if not self.table.partition_by and self.table.sequence is None:
             return self.readable()
-        if self._partitions is None:
-            self._partitions = {}
-            self._file([*self.base.entries.values(), *self._added])
-        members = self._partitions.get(partition, [])
-        if self.table.archive is not None:
-            wider = archive_label(self.table.partition_by, partition)
-            members = members + self._partitions.get(wider, []) * (wider != partition)
-        return self._shelf(members)
+        return self._shelf([*self.base.in_partition(partition), *self._added_to.get(partition, ())])
 
     def add(self, segments: Sequence[NewSegment]) -> None:
         self._added += segments
-        self._file(segments)
+        for new in segments:
+            self._added_to.setdefault(new.stored.partition, []).append(new)
 
     def kill(self, member: Member, rows: Rows) -> None:
         id = member.id
@@ -83,11 +76,6 @@ class Draft:
         dead = {id: _joined(parts) for id, parts in self._dead.items()}
         retired = [id for id, live in self._live.items() if not live]
         return Change(self.base, self._added, dead, retired, definition)
-
-    def _file(self, members: Iterable[Member]) -> None:
-        if self._partitions is not None:
-            for member in members:
-                self._partitions.setdefault(member.stored.partition, []).append(member)
 
     def _shelf(self, members: list[Member]) -> Shelf:
         members = [member for member in members if self._live.get(member.id) != 0]

@@ -13,6 +13,7 @@ from pystore.schema.convert import to_column
 from pystore.schema.limits import MAX_CATEGORIES, MAX_VALUE_BYTES
 from pystore.schema.misfit import MisfitError, shown
 from pystore.schema.types import Array, Chunked
+from pystore.schema.validity import check_valid
 from pystore.write.batch import Batch, Mask, defaults
 from pystore.write.sources import Piece, pieces
 
@@ -172,8 +173,19 @@ class Intake:
         for position in table.required_positions:
             if rows.column(position).null_count:
                 self._check_required(batch, position)
+        for position in table.validated_positions:
+            self._check_valid(table.columns[position], rows.column(position))
         if batch.size > MAX_VALUE_BYTES:
             self._check_lengths(rows)
+
+    def _check_valid(self, column: Column, values: Chunked) -> None:
+        done = 0
+        for chunk in values.chunks:
+            try:
+                check_valid(chunk)
+            except MisfitError as error:
+                raise self._misfit(column, done + error.row, error.reason) from None
+            done += len(chunk)
 
     def _check_required(self, batch: Batch, position: int) -> None:
         nulls = batch.rows.column(position).is_null().to_numpy()

@@ -70,19 +70,24 @@ def _pieces(data: Any, size: int) -> Iterator[Piece]:
         return _column_pieces(data, size)
     if hasattr(data, "__arrow_c_stream__"):
         reader = data if isinstance(data, pa.RecordBatchReader) else _open_stream(data)
-        return _batch_pieces(chain([pa.RecordBatch.from_pylist([], reader.schema)], reader), size)
+        names_only = _cut(pa.Table.from_batches([], reader.schema), size)
+        return chain(names_only, _batch_pieces(reader, size))
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _column_pieces({name: data[name] for name in data.dtype.names}, size)
     if isinstance(data, Iterable) and not isinstance(data, str | bytes | np.ndarray):
         return _item_pieces(data, size)
-    raise SchemaError(f"data must be {_KINDS}, not {type(data).__name__}")
+    hint = "; call its collect() first" if hasattr(data, "collect") else ""
+    raise SchemaError(f"data must be {_KINDS}, not {type(data).__name__}{hint}")
 
 
 def _open_stream(data: Any) -> pa.RecordBatchReader:
     try:
         return pa.RecordBatchReader.from_stream(data)
     except pa.ArrowInvalid as error:
-        raise SchemaError(f"data must be {_KINDS}: {error}") from None
+        hint = "; cast 128-bit integers to Decimal" if "_pl" in str(error) else ""
+        raise SchemaError(
+            f"this {type(data).__name__} cannot be read as an Arrow table: {error}{hint}"
+        ) from None
 
 
 def _item_pieces(items: Iterable[Any], size: int) -> Iterator[Piece]:

@@ -19,6 +19,7 @@ MONEY = pa.decimal128(9, 2)
 NAIVE, ZONED = pa.timestamp("us"), pa.timestamp("us", "UTC")
 NOON = dt.datetime(2024, 3, 1, 12)
 NOON_UTC = NOON.replace(tzinfo=dt.UTC)
+ID = uuid.UUID("00112233-4455-6677-8899-aabbccddeeff")
 PAIR = pa.struct([("a", pa.int8()), ("b", pa.string())])
 
 
@@ -65,6 +66,9 @@ FITS = [
     (NOON.replace(hour=0), pa.date32(), NOON.date()),
     (NOON_UTC.astimezone(dt.timezone(dt.timedelta(hours=5))), ZONED, NOON_UTC),
     (dt.timedelta(seconds=3), pa.duration("s"), dt.timedelta(seconds=3)),
+    (pa.MonthDayNano([0, 2, 1000]), pa.duration("us"), dt.timedelta(2, microseconds=1)),
+    (ID, pa.string(), str(ID)),
+    (str(ID), pa.uuid(), ID),
     ([1.0, None], pa.list_(pa.int8()), [1, None]),
     ({"b": "x"}, PAIR, {"a": None, "b": "x"}),
 ]
@@ -113,6 +117,8 @@ MISFITS = [
     ("01.03.24", pa.date32()),
     (1_700_000_000, NAIVE),
     (dt.timedelta(milliseconds=1), pa.duration("s")),
+    (pa.MonthDayNano([1, 0, 0]), pa.duration("s")),
+    ("sixteen letters!", pa.uuid()),
     ([1.5], pa.list_(pa.int8())),
     ([1, 2, 3], pa.list_(pa.int8(), 2)),
     ([None], pa.list_(pa.field("item", pa.int8(), nullable=False))),

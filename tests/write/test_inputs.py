@@ -141,6 +141,34 @@ def test_pandas_frames_lose_nothing(db):
     pd.testing.assert_frame_equal(table.scan(order_by="number").to_pandas(), changed)
 
 
+def test_polars_categoricals_and_enums(db):
+    types = {"kind": pl.Categorical, "size": pl.Enum(["S", "M", "L"])}
+    frame = pl.DataFrame({"kind": ["b", None, "a"], "size": ["L", "S", None]}, types)
+    for name, schema in [("own", frame), ("plain", dict.fromkeys(types, "string"))]:
+        table = db.create_table(name, schema)
+        table.write(frame)
+        assert table.scan().to_pylist() == frame.to_dicts()
+    assert db.table("own").scan().to_polars().schema == frame.schema
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        pa.array([b"\xff", "é".encode(), b"\xc3", b"\xa9"]).view(pa.string())[1:],
+        pa.ListArray.from_arrays([0, 1, 2], pa.array([b"a", b"\xff"]).view(pa.string())),
+        pa.array([1, 1000], pa.decimal128(9, 0)).view(pa.decimal128(3, 0)),
+        pa.array([1, 86_400], pa.int32()).view(pa.time32("s")),
+    ],
+    ids=type_name,
+)
+def test_values_that_their_own_type_forbids(db, array):
+    rows = pa.table({"x": array})
+    table = db.create_table("t", rows.schema)
+    table.write(rows[:1])
+    with pytest.raises(ps.SchemaError, match="column 'x', row 1: the value is not valid"):
+        table.write(rows)
+
+
 def test_later_categories_join_the_known_ones(db):
     def frame(id, values, categories):
         return pd.DataFrame({"id": [id], "x": pd.Categorical(values, categories, ordered=True)})
@@ -197,7 +225,9 @@ def test_a_missing_column_takes_its_default_and_null_stays_null(table):
         ([(1, "Oslo", 2.0)], "data must be"),
         ("rows.csv", "data must be"),
         (None, "data must be"),
-        (pa.chunked_array([[1]]), "data must be"),
+        (pa.chunked_array([[1]]), "cannot be read as an Arrow table"),
+        (pl.LazyFrame({"id": [1]}), "collect"),
+        (pl.DataFrame({"id": [1]}, {"id": pl.Int128}), "128-bit"),
     ],
 )
 def test_bad_input_changes_nothing(table, data, message):
