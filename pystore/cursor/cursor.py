@@ -156,7 +156,7 @@ class Cursor:
             raise QueryError("this cursor is closed; open another with after=cursor.token")
         reader, matching = self._open
         tables = reader.rows_after(self._position())
-        return tables if matching.is_native else matching.sift(tables)
+        return tables if matching.is_native else matching.sift(tables, self._batch_size)
 
     def _as_batch(self, stored: pa.Table) -> pa.RecordBatch:
         """Of all the rows, unless a column is too much for one Arrow array."""

@@ -114,6 +114,14 @@ def test_a_full_pass_scans_each_row_once(table):
     assert (cursor.stats.segments_read, cursor.stats.partitions_read) == (1, 1)
 
 
+@pytest.mark.parametrize("where", ["n IN ?", "list_contains(?, n)"])
+def test_changing_the_parameters_later_changes_nothing(table, where):
+    params = [[1, 2]]
+    cursor = table.cursor(where=where, params=params)
+    params[0].append(3)
+    assert numbers(pa.table(cursor)) == [1, 2]
+
+
 def test_duckdb_gets_only_the_rows_that_the_kernels_leave(table):
     cursor = table.cursor(where="n < 100 AND md5(n::VARCHAR) <> ''")
     assert len(next(cursor)) == cursor.stats.rows_scanned == 100
