@@ -2,7 +2,7 @@
 
 from pystore.archive.fetcher import REQUEST_BYTES, Bill, Fetcher, Meter, Wanted
 from pystore.archive.layout import Pages, Stub, pack
-from pystore.archive.stores import Stores, parse_location
+from pystore.archive.stores import RefusedError, Stores, parse_location
 
 __all__ = [
     "REQUEST_BYTES",
@@ -10,6 +10,7 @@ __all__ = [
     "Fetcher",
     "Meter",
     "Pages",
+    "RefusedError",
     "Stores",
     "Stub",
     "Wanted",

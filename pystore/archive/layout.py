@@ -105,9 +105,11 @@ class Stub:
 
     def remote(self, pages: Pages) -> Pages:
         """Those of the pages that are in the object, each once and in its order."""
-        pages = np.unique(pages)
-        pages = pages[(self.places["local"][pages] == 0) & (self.places["size"][pages] > 0)]
-        return pages.take(np.argsort(self.places["offset"][pages]))
+        asked = np.zeros(len(self.places), bool)
+        asked[pages] = True
+        found = np.flatnonzero(asked & (self.places["local"] == 0) & (self.places["size"] > 0))
+        in_order: Pages = found[np.argsort(self.places["offset"][found])]
+        return in_order
 
     def cut(self, page: int, data: bytes, start: int) -> bytes:
         """A page as it is stored, checked, out of the bytes of its file from `start` on."""

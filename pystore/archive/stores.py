@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -18,12 +17,19 @@ _S3_LOCATION = re.compile(r"s3://[A-Za-z0-9][\w.-]*(/(?!\.\.?(/|$))[^/?#@\x00-\x
 _S3_DEFAULTS = {"connect_timeout": 5, "request_timeout": 5, "allow_delayed_open": True}
 _SECRET_OPTIONS = ("access_key", "secret_key", "session_token", "external_id", "proxy_options")
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_REFUSAL = re.compile(
+    "ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|PermanentRedirect"
+)
 _MOST_OPEN = 4096
 
 _T = TypeVar("_T")
 
 # A forked child must neither use its parent's connections nor close them.
 _inherited: list[object] = []
+
+
+class RefusedError(StorageError):
+    """The store turned a request down, so it certainly had no effect."""
 
 
 def parse_location(location: object) -> str:
@@ -77,9 +83,14 @@ class Stores:
     def write(self, url: str, data: bytes) -> None:
         """The object is durable when this returns."""
         if not url.startswith(_S3):
-            folder = self._folder_of(url)
-            make_folder(folder, "")
-            folder.create(os.path.basename(url), [data], durable=True)
+            folder, name = self._folder_of(url), os.path.basename(url)
+            try:
+                make_folder(folder, "")
+                folder.create(name, [data], durable=True)
+            except StorageError as error:
+                if folder.exists(name):
+                    raise
+                raise RefusedError(*error.args) from error
             return
 
         def put(system: Any, path: str) -> None:
@@ -89,18 +100,22 @@ class Stores:
         self._attempt("write", url, put)
 
     def delete(self, url: str) -> None:
-        """Does nothing if the object is missing."""
+        """The object may be missing, but not its bucket or folder: it may then be elsewhere."""
         self._open.pop(url, None)
         if not url.startswith(_S3):
             folder = self._folder_of(url)
-            if folder.exists(name := os.path.basename(url)):
-                folder.remove(name)
-                folder.sync("")
+            folder.remove(os.path.basename(url))
+            folder.sync("")
             return
 
         def remove(system: Any, path: str) -> None:
-            with suppress(FileNotFoundError):
+            from pyarrow.fs import FileType
+
+            try:
                 system.delete_file(path)
+            except FileNotFoundError:
+                if system.get_file_info(path.partition("/")[0]).type == FileType.NotFound:
+                    raise FileNotFoundError("there is no such bucket") from None
 
         self._attempt("delete", url, remove)
 
@@ -138,7 +153,8 @@ class Stores:
         if missing and action == "read":
             raise CorruptionError(f"archived {url!r} is missing")
         advice = "; check the endpoint, the bucket and the credentials" * url.startswith(_S3)
-        raise StorageError(f"cannot {action} archived {url!r}: {reason}{advice}")
+        kind = RefusedError if _REFUSAL.search(reason) else StorageError
+        raise kind(f"cannot {action} archived {url!r}: {reason}{advice}")
 
     def _without_secrets(self, text: str) -> str:
         secrets = [self._options.get(name) for name in _SECRET_OPTIONS]

@@ -13,7 +13,7 @@ from pystore import native
 from pystore.archive import parse_location
 from pystore.catalog import Catalog, Change, Commit, SegmentEntry, TableState
 from pystore.catalog.dead import DeadRows, Rows, rows_of
-from pystore.errors import SchemaError
+from pystore.errors import SchemaError, StorageError
 from pystore.maintain import compaction, policy, vacuum
 from pystore.maintain.compaction import FULL, GROWING
 from pystore.maintain.objects import release_objects
@@ -79,7 +79,10 @@ def archive(
                 break
         compaction.run(catalog, compaction.plan(catalog, table, _hollowed))
     vacuum.vacuum_table(catalog, table)
-    release_objects(catalog)
+    try:
+        release_objects(catalog)
+    except StorageError as error:
+        raise StorageError(f"the due rows have moved, but an old object is left: {error}") from None
     return moved
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from pystore import native
-from pystore.archive import pack
+from pystore.archive import RefusedError, pack
 from pystore.catalog import Catalog, TableState, expiry
 from pystore.catalog.dead import Rows
 from pystore.catalog.head import Head, read_head
@@ -74,8 +74,11 @@ def upload(
     new = writer.store(described, [packed.stub])
     recorded = Recorded(new.id, state.id, url, identity(catalog.directory))
     catalog.connections.write(partial(_record, [recorded]))
-    fetcher = catalog.cache.fetcher
-    fetcher.stores.write(url, packed.pages)
+    try:
+        catalog.cache.fetcher.stores.write(url, packed.pages)
+    except RefusedError:  # or a mistyped location would leave a name that can never be deleted
+        catalog.connections.write(partial(_forget, recorded))
+        raise
     try:
         intact = native.checksum(catalog.cache.read_verified(new.stored, None))
     except CorruptionError as error:

@@ -11,6 +11,7 @@ from pystore import native
 from pystore.catalog import Change, SegmentEntry, TableState
 from pystore.query.tiered import AnySource, source_of, source_over
 from pystore.schema import WRITE_NUMBER, TableDefinition
+from pystore.schema.splits import archive_label
 from pystore.segment import NewSegment
 from pystore.write.batch import Rows
 
@@ -45,7 +46,11 @@ class Draft:
         """The segments in which a key of this partition may be, as a row or a tombstone."""
         if not self.table.partition_by and self.table.sequence is None:
             return self.readable()
-        return self._shelf([*self.base.in_partition(partition), *self._added_to.get(partition, ())])
+        members: list[Member] = [*self.base.in_partition(partition)]
+        if self.table.archive is not None:
+            wider = archive_label(self.table.partition_by, partition)
+            members += self.base.in_partition(wider) if wider != partition else ()
+        return self._shelf([*members, *self._added_to.get(partition, ())])
 
     def add(self, segments: Sequence[NewSegment]) -> None:
         self._added += segments

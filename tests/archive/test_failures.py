@@ -15,6 +15,7 @@ from pyarrow.fs import AwsStandardS3RetryStrategy
 import pystore as ps
 from pystore.archive import Stores
 from pystore.catalog import Catalog
+from pystore.storage import System
 from tests.archive import server
 from tests.archive.readings import (
     CUTOFF,
@@ -103,6 +104,7 @@ def test_a_missing_bucket_and_an_unknown_option(s3):
         with pytest.raises(ps.StorageError, match="cannot write"):
             table.archive(NOW)
         assert_holds(table, ROWS, tier="local")
+        table.purge()
     with s3.open(storage={"regoin": "x"}) as db, pytest.raises(ps.StorageError, match="regoin"):
         db.table("readings").archive(NOW)
 
@@ -180,6 +182,23 @@ def test_a_killed_run_loses_and_doubles_nothing_and_the_next_finishes(s3, owner,
         assert_holds(table, due(ROWS), tier="archive")
         assert sum(s3.objects().values()) == table.info().archive_bytes
         assert db.verify() == []
+
+
+def test_an_object_whose_place_is_away_is_not_taken_for_deleted(s3, tmp_path):
+    cold = tmp_path / "cold"
+    with s3.open() as db:
+        table = archived(db, ROWS, cold)
+        table.delete("true")
+        cold.rename(tmp_path / "away")
+        with pytest.raises(ps.StorageError, match="cold"):
+            table.purge()
+        (tmp_path / "away").rename(cold)
+        table.purge()
+    assert os.listdir(cold) == []
+    stores = Stores(s3.options, System())
+    stores.delete(f"{s3.url}/absent")
+    with pytest.raises(ps.StorageError, match="no such bucket"):
+        stores.delete("s3://no-such-bucket/absent")
 
 
 def test_a_backup_needs_no_object_and_deletes_none(s3, tmp_path):

@@ -102,15 +102,17 @@ def test_short_partitions_are_joined_into_years_that_prune_and_take_upserts(db, 
         table.archive(NOW - timedelta(days=days))
     assert len(os.listdir(tmp_path / "cold")) == 2
     new_year = datetime(2022, 1, 1, tzinfo=UTC)
-    for where in ("time < ?", "time >= ?"):
+    first = len(due(rows, new_year))
+    for where, count in (("time < ?", first), ("time >= ?", len(due(rows)) - first)):
         result = table.scan(where=where, params=[new_year], tier="archive")
         assert "leave 1 page of rows" in result.explain()
-        assert result.to_arrow().num_rows in (
-            len(first := due(rows, new_year)),
-            len(due(rows)) - len(first),
-        )
+        assert result.to_arrow().num_rows == count
         assert result.stats.partitions_read == 1
     changed = rows.set_column(2, "value", pa.array([0.0] * len(rows)))
+    db.backup(tmp_path / "copy")
+    with ps.open(tmp_path / "copy") as copy:
+        copy.table("readings").write(changed)
+        assert_holds(copy.table("readings"), changed)
     table.write(changed[::2])
     table.write(changed[1::2].select(["dataId", "time", "value"]), partial=True)
     assert_holds(table, changed)

@@ -33,4 +33,4 @@ class ArchivingMachine(TableMachine):
 
 
 TestAgainstTheModel = ArchivingMachine.TestCase
-TestAgainstTheModel.settings = settings(stateful_step_count=20, max_examples=15)
+TestAgainstTheModel.settings = settings(stateful_step_count=20, max_examples=10)

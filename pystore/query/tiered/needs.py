@@ -1,10 +1,11 @@
 """Which pages of archived segments a read needs, going by their zones."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from pystore import native
 from pystore.archive import Pages, Wanted
@@ -16,6 +17,8 @@ from pystore.query.values import columns_in
 from pystore.schema import array_to_scalars, kind_of
 
 _MOST_INTERVALS = 1024
+
+_Integer = TypeVar("_Integer", np.int64, np.uint32)
 
 
 class Need(NamedTuple):
@@ -50,7 +53,13 @@ class Need(NamedTuple):
             pages = self.entry.segment.pages(field.id)[:, 0]
             if len(pages) and len(row_pages):
                 numbers += [pages[row_pages], pages[-1:]]  # with the dictionary or symbol table
-        return Wanted(self.entry.stub, np.unique(np.concatenate(numbers)))
+        return Wanted(self.entry.stub, distinct(np.concatenate(numbers)))
+
+
+def distinct(numbers: NDArray[_Integer]) -> NDArray[_Integer]:
+    """Like `np.unique`, whose first call takes longer to import `numpy.ma` than a read takes."""
+    numbers = np.sort(numbers)
+    return np.concatenate([numbers[:1], numbers[1:][numbers[1:] != numbers[:-1]]])
 
 
 def size_in_memory(wanted: Wanted) -> int:
@@ -80,7 +89,7 @@ def find_needs(
         for at, by_field in tested.items():
             pages = np.intersect1d(candidates[at], undecided[at], assume_unique=True)
             for field in (fields[position] for position in read):
-                by_field[field] = np.union1d(by_field[field], pages) if field in by_field else pages
+                by_field[field] = distinct(np.concatenate([by_field.get(field, pages), pages]))
     return [need._replace(tested=tested[at]) for at, need in needs.items()]
 
 
@@ -99,10 +108,10 @@ def covering(keys: pa.Table, key: Sequence[int], threads: int) -> Filter:
         column = keys.select([at])
         order = native.sort_order(column, threads)
         starts = native.key_starts(column, order)
-        distinct = starts if order is None else order[starts]
-        step = -(-len(distinct) // _MOST_INTERVALS)
-        firsts = np.arange(0, len(distinct), step)
-        ends = distinct[np.concatenate([firsts, np.minimum(firsts + step, len(distinct)) - 1])]
+        rows = starts if order is None else order[starts]
+        step = -(-len(rows) // _MOST_INTERVALS)
+        firsts = np.arange(0, len(rows), step)
+        ends = rows[np.concatenate([firsts, np.minimum(firsts + step, len(rows)) - 1])]
         values = native.take_rows(column, ends).column(0).combine_chunks()
         bounds = [as_bounds(value, kind_of(values.type)) for value in array_to_scalars(values)]
         spans = zip(bounds[: len(firsts)], bounds[len(firsts) :], strict=True)

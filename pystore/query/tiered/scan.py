@@ -258,7 +258,7 @@ class TieredScan:
 
             def rest(need: Need) -> Wanted:
                 stub, pages = need.to_read(self._fields)
-                return Wanted(stub, np.setdiff1d(pages, tested[need.position]))
+                return Wanted(stub, np.setdiff1d(pages, tested[need.position], assume_unique=True))
 
             self._supply(opened, needs, rest, room)
         else:

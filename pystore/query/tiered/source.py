@@ -15,7 +15,7 @@ from pystore.catalog import SegmentEntry, TableState
 from pystore.catalog.dead import Rows
 from pystore.native.program import Field, Filter, Scalar
 from pystore.query.filters import ALL_ROWS
-from pystore.query.tiered.needs import Need, covering, find_needs, size_in_memory
+from pystore.query.tiered.needs import Need, covering, distinct, find_needs, size_in_memory
 from pystore.schema import TableDefinition, scalars_to_array
 
 Opened: TypeAlias = dict[int, native.Segment]  # by position
@@ -105,8 +105,9 @@ class TieredSource:
         pieces, origins = [], []
         rest = np.ones(len(rows), bool)
         for opened in self._load(self._needs_at(segments, rows), fields):
-            origins.append(np.flatnonzero(np.isin(segments, list(opened))))
-            rest[at := origins[-1]] = False
+            at = np.flatnonzero(np.isin(segments, list(opened)))
+            origins.append(at)
+            rest[at] = False
             pieces.append(self.with_opened(opened).take(segments[at], rows[at], plan, threads))
         local = self._whole.take(segments[rest], rows[rest], plan, threads)
         if not pieces:
@@ -155,9 +156,9 @@ class TieredSource:
 
     def needs_of(self, segments: NDArray[np.int32], row_pages: Rows) -> list[Need]:
         """For these pairs of a position and a page of rows, in any order and with repeats."""
-        pairs = np.unique(segments.astype(np.int64) << 32 | row_pages)
-        positions, starts = np.unique(pairs >> 32, return_index=True)
-        pages = np.split(pairs.astype(np.uint32), starts[1:])
+        pairs = distinct(segments.astype(np.int64) << 32 | row_pages.astype(np.int64))
+        positions = distinct(pairs >> 32)
+        pages = np.split(pairs.astype(np.uint32), np.searchsorted(pairs, positions[1:] << 32))
         return [
             Need(position, self.archived[position], own, {})
             for position, own in zip(positions.tolist(), pages, strict=False)
