@@ -10,7 +10,7 @@ from pystore import merge, native
 from pystore.schema import TableDefinition
 from pystore.write.arrange import Part, spelled_out
 from pystore.write.batch import Batch
-from pystore.write.sizes import even_cuts
+from pystore.write.sizes import ROW_OVERHEAD, even_cuts
 from pystore.write.workspace import Workspace
 
 
@@ -49,7 +49,7 @@ def merged(layout: Layout, runs: list[merge.Run], workspace: Workspace) -> Itera
     """The rows of one partition's runs, by key and then as written."""
     table, budget, width = layout.table, workspace.budget, len(layout.table.columns)
     tables = merge.merge_runs(runs, table.key, budget.merge, workspace.writer, workspace.threads)
-    for read in merge.cut(tables, budget.segment, native.SEGMENT_ROWS):
+    for read in merge.cut(tables, budget.segment, workspace.segment_rows(ROW_OVERHEAD)):
         rows = pa.Table.from_arrays(read.columns[:width], schema=table.row_schema)
         numbers, *masks = (column.to_numpy() for column in read.columns[width:])
         absent = dict(zip(layout.absent, masks, strict=False))

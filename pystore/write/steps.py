@@ -183,7 +183,9 @@ def _fold_part(batch: Batch, part: Part, draft: Draft, workspace: Workspace) -> 
     shelf = draft.holding_keys(part.partition)
     tombstones = np.array([member.stored.tombstone for member in shelf.members] + [False])
     row_bytes = max(batch.row_bytes, _stored_row_bytes(shelf))
-    most = workspace.segment_rows(row_bytes * _FOLD_COPIES) if needed else len(starts)
+    most = (
+        workspace.segment_rows(row_bytes * _FOLD_COPIES + ROW_OVERHEAD) if needed else len(starts)
+    )
     for first, stop in even_cuts(len(starts), most):
         span = order[starts[first] : starts[stop] if stop < len(starts) else None]
         span_starts = starts[first:stop] - starts[first]
