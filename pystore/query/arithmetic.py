@@ -1,10 +1,13 @@
 """Operators and functions on numbers, with DuckDB's result types and overflow checks."""
 
-from pystore.native.program import Expr, Op
+import math
+
+from pystore.native.program import Expr, Kind, Op
 from pystore.query import sqltypes as types
 from pystore.query.sqltypes import Family, NotNativeError, SqlType
-from pystore.query.values import Value, adapted, apply, cast, checked, real, rounded
+from pystore.query.values import Value, adapted, apply, cast, checked, choose, real, rounded, test
 
+_MOST_EXACT_POWER = 22  # of ten, in a double
 _OPERATORS = {
     "+": (Op.ADD, "addition"),
     "-": (Op.SUBTRACT, "subtraction"),
@@ -50,11 +53,29 @@ def absolute(value: Value) -> Value:
     return Value(checked(expr, type, "abs") if type.family is Family.INTEGER else expr, type)
 
 
-def round_decimal(value: Value, scale: int) -> Value:
-    if value.type.family is not Family.DECIMAL or scale < 0:
-        raise NotNativeError(f"round of {value.type.name}")
+def round_number(value: Value, scale: int) -> Value:
+    """Half away from zero."""
+    family = _number_type(value, "round").family
+    if not 0 <= scale <= _MOST_EXACT_POWER or (family is Family.INTEGER and not value.type.least):
+        raise NotNativeError("this form of round")
+    if family is Family.INTEGER:
+        return Value(value.expr, value.type)
+    if family is Family.FLOAT:
+        return Value(rounded(_round_float(value.expr, real(10**scale)), value.type), value.type)
     type = types.decimal_type(value.type.digits, min(scale, value.type.scale))
     return Value(apply(Op.DIVIDE_ROUND, value.expr, value.type.unit // type.unit), type)
+
+
+def _round_float(number: Expr, unit: Expr) -> Expr:
+    scaled = apply(Op.MULTIPLY, number, unit)
+
+    def if_under(size: float, then: Expr, otherwise: Expr) -> Expr:
+        return choose(test(Op.LESS, apply(Op.ABS, scaled), real(size)), then, otherwise)
+
+    nearest = rounded(Expr(Op.TO_INTEGER, Kind.INTEGER, (scaled,), True), types.DOUBLE)
+    signed_zero = apply(Op.MULTIPLY, number, real(0.0))
+    whole = if_under(0.5, signed_zero, if_under(2.0**52, nearest, scaled))
+    return if_under(math.inf, apply(Op.DIVIDE, whole, unit), number)
 
 
 def total_type(type: SqlType) -> SqlType:

@@ -40,65 +40,11 @@ from pystore.query.values import (
     unified,
     within,
 )
+from pystore.query.vocabulary import AFFIXES, AGGREGATES, CAST_TYPES, DATE_PARTS, SYMBOLS
 from pystore.schema import TableDefinition, fold_case
 
 _MAX_NODES = 4000  # repeated operands make an expression grow faster than its text
 _MAX_DEPTH = 200  # the kernels take 256
-SYMBOLS: dict[type, str] = {
-    exp.Add: "+",
-    exp.Sub: "-",
-    exp.Mul: "*",
-    exp.Div: "/",
-    exp.IntDiv: "//",
-    exp.Mod: "%",
-}
-AGGREGATES: dict[type, str] = {
-    exp.Count: "count",
-    exp.Sum: "sum",
-    exp.Avg: "avg",
-    exp.Min: "min",
-    exp.Max: "max",
-}
-_DATE_PARTS: dict[type, str] = {
-    exp.Year: "year",
-    exp.Quarter: "quarter",
-    exp.Month: "month",
-    exp.Week: "week",
-    exp.Day: "day",
-    exp.DayOfMonth: "day",
-    exp.DayOfYear: "doy",
-    exp.DayOfWeek: "dow",
-    exp.DayOfWeekIso: "isodow",
-    exp.Hour: "hour",
-    exp.Minute: "minute",
-    exp.Second: "second",
-}
-_AFFIXES: dict[type, str] = {exp.StartsWith: "{}%", exp.EndsWith: "%{}", exp.Contains: "%{}%"}
-_CAST_TYPES = {
-    "BOOLEAN": types.BOOLEAN,
-    "FLOAT": types.FLOAT,
-    "DOUBLE": types.DOUBLE,
-    "TINYINT": types.TINYINT,
-    "SMALLINT": types.SMALLINT,
-    "INT": types.INTEGER,
-    "BIGINT": types.BIGINT,
-    "INT128": types.HUGEINT,
-    "UTINYINT": types.UTINYINT,
-    "USMALLINT": types.USMALLINT,
-    "UINT": types.UINTEGER,
-    "UBIGINT": types.UBIGINT,
-    "DATE": types.DATE,
-    "TIME": types.TIME,
-    "TIMESTAMPTZ": types.TIMESTAMPTZ,
-    "TIMESTAMPNTZ": types.TIMESTAMP,
-    "TIMESTAMP": types.TIMESTAMP,
-    "DATETIME": types.TIMESTAMP,
-    "TIMESTAMP_S": types.TIMESTAMP_S,
-    "TIMESTAMP_MS": types.TIMESTAMP_MS,
-    "TIMESTAMP_NS": types.TIMESTAMP_NS,
-    "TEXT": types.VARCHAR,
-    "VARBINARY": types.BLOB,
-}
 
 
 class Scope(NamedTuple):
@@ -281,9 +227,7 @@ class Binder:
 
     def _affix(self, node: Node) -> Value:
         text = re.sub(r"([%_\\])", r"\\\1", self._text(node.expression))
-        return _truth(
-            comparison.like(self.bind(node.this), _AFFIXES[type(node)].format(text), "\\")
-        )
+        return _truth(comparison.like(self.bind(node.this), AFFIXES[type(node)].format(text), "\\"))
 
     def _length(self, node: Node) -> Value:
         value = self.bind(node.this)
@@ -332,13 +276,13 @@ class Binder:
             # sqlglot itself fills in the sizes of a bare DECIMAL, so those are not in slots.
             numbers = [int(each.name) if each.is_int else self.whole_number(each) for each in sizes]
             return types.decimal_type(numbers[0], sum(numbers[1:]))
-        if name not in _CAST_TYPES or sizes:
+        if name not in CAST_TYPES or sizes:
             raise NotNativeError(f"a cast to {name}")
-        return _CAST_TYPES[name]
+        return CAST_TYPES[name]
 
     def _round(self, node: Node) -> Value:
         scale = self.whole_number(node.args["decimals"]) if node.args.get("decimals") else 0
-        return arithmetic.round_decimal(self.bind(node.this), scale)
+        return arithmetic.round_number(self.bind(node.this), scale)
 
     def _named_function(self, node: Node) -> Value:
         name, arguments = node.name.lower(), node.expressions
@@ -424,7 +368,7 @@ def _extract(binder: Binder, node: Node) -> Value:
 
 
 def _date_part(binder: Binder, node: Node) -> Value:
-    return dates.part(_DATE_PARTS[type(node)], binder.bind(node.this), called_by_name=True)
+    return dates.part(DATE_PARTS[type(node)], binder.bind(node.this), called_by_name=True)
 
 
 _BINARY = ("expression",)
@@ -458,7 +402,7 @@ _RULES: dict[type, tuple[Callable[[Binder, Any], Value], tuple[str, ...]]] = {
     **dict.fromkeys((exp.NullSafeEQ, exp.NullSafeNEQ), (Binder._not_distinct, _BINARY)),
     **dict.fromkeys(COMPARISONS, (Binder._test, _BINARY)),
     **dict.fromkeys(SYMBOLS, (Binder._arithmetic, _BINARY)),
-    **dict.fromkeys(_AFFIXES, (Binder._affix, _BINARY)),
-    **dict.fromkeys(_DATE_PARTS, (_date_part, ())),
+    **dict.fromkeys(AFFIXES, (Binder._affix, _BINARY)),
+    **dict.fromkeys(DATE_PARTS, (_date_part, ())),
     **dict.fromkeys(AGGREGATES, (Binder._aggregate, ("big_int",))),
 }

@@ -25,10 +25,8 @@ def describe_scan(
 ) -> list[str]:
     """`figures` are those of the last run, if there was one."""
     definition, segments = statistics.definition, statistics.segments
-    live = sum(entry.live_rows for entry in segments)
-    lines = [
-        f"Scan {printable(definition.name)}: {live:,} rows in {some(len(segments), 'segment')}"
-    ]
+    live = some(sum(entry.live_rows for entry in segments), "row")
+    lines = [f"Scan {printable(definition.name)}: {live} in {some(len(segments), 'segment')}"]
     kept = segments_to_read(definition, segments, bound.filter, options.tier)
     rows = statistics.rows if kept is None else sum(segments[position].rows for position in kept)
     if kept is not None:

@@ -92,7 +92,7 @@ def all_of(parts: Iterable[Filter]) -> Filter:
                 tests[each.field] = each
     for field, same in repeated.items():
         shared = intersection([each.intervals for each in same])
-        tests[field] = Within(field, shared, all([each.nulls for each in same]))
+        tests[field] = Within(field, shared, all(each.nulls for each in same))
     merged = (*tests.values(), *others)
     if not merged:
         return ALL_ROWS

@@ -4,10 +4,10 @@ import re
 
 from sqlglot import exp
 
-from pystore.query.binder import AGGREGATES, SYMBOLS
 from pystore.query.keywords import KEYWORDS
 from pystore.query.statement import Statement, quote_name
 from pystore.query.syntax import Node, slot_of, unwrapped
+from pystore.query.vocabulary import AGGREGATES, SYMBOLS
 
 
 def output_name(node: Node | None, statement: Statement) -> str | None:

@@ -29,6 +29,9 @@ def outline_of(statement: Any) -> Outline:
     as_rows: set[str] = set()
     aliases: list[tuple[str, str]] = []
     only_counted: set[int] = set()
+    passing_on: dict[int, str] = {}
+    passed_on: set[str] = set()
+    any_unnamed = False
     for part in _parts(statement, into_queries=True):
         _check(part)
         names = [
@@ -47,7 +50,25 @@ def outline_of(statement: Any) -> Outline:
             only_counted.add(id(part["subquery"]["node"]))
         if "cte_map" in part:
             outline.defined.update(fold_case(each["key"]) for each in part["cte_map"]["map"])
-            outline.whole.update(_read_whole(part, id(part) in only_counted))
+            unnamed = _read_whole(part, id(part) in only_counted)
+            if id(part) in passing_on:
+                passed_on.update(unnamed or ())
+            else:
+                outline.whole.update(unnamed or ())
+                any_unnamed |= unnamed is not None
+            for each in part["cte_map"]["map"]:
+                query = each["value"].get("query_node")
+                if not each["value"].get("aliases") and _passes_rows_on(query):
+                    passing_on[id(query)] = fold_case(each["key"])
+                any_unnamed |= bool(each["value"].get("aliases"))
+        if part.get("type") == "SUBQUERY" and "class" not in part:
+            query = part["subquery"]["node"]
+            if not part.get("column_name_alias") and _passes_rows_on(query):
+                passing_on[id(query)] = fold_case(part["alias"]) or "unnamed_subquery"
+    # Through `WITH x AS (SELECT * FROM t)`, only the columns that the rest can see are needed.
+    others = {alias for alias, _ in aliases} | set(passing_on.values())
+    if any_unnamed or others & as_rows:
+        outline.whole |= passed_on
     outline.whole.update(name for alias, name in aliases if alias in as_rows)
     return outline
 
@@ -77,7 +98,18 @@ def _check(part: dict[str, Any]) -> None:
             )
 
 
-def _read_whole(query: dict[str, Any], only_counted: bool) -> list[str]:
+def _passes_rows_on(query: Any) -> bool:
+    """Whether it is `SELECT * FROM table`, with at most a WHERE clause."""
+    if not query or query["type"] != "SELECT_NODE" or query["from_table"]["type"] != "BASE_TABLE":
+        return False
+    first, *more = query["select_list"]
+    rest = (query["modifiers"], query["group_sets"], query["from_table"]["column_name_alias"])
+    plain = not more and not any(rest) and query["aggregate_handling"] == "STANDARD_HANDLING"
+    elsewhere = _read_whole({**query, "select_list": []}, only_counted=False)
+    return plain and first["class"] == "STAR" and _is_bare(first) and elsewhere is None
+
+
+def _read_whole(query: dict[str, Any], only_counted: bool) -> list[str] | None:
     """The tables in the query's FROM clause, if it uses columns without naming them."""
     if only_counted and all(
         each["class"] == "STAR" and _is_bare(each) for each in query.get("select_list", [])
@@ -92,7 +124,7 @@ def _read_whole(query: dict[str, Any], only_counted: bool) -> list[str]:
         for part in parts
     )
     tables = (part for part in parts if part.get("type") == "BASE_TABLE")
-    return [fold_case(table["table_name"]) for table in tables] if unnamed else []
+    return [fold_case(table["table_name"]) for table in tables] if unnamed else None
 
 
 def _is_bare(star: dict[str, Any]) -> bool:

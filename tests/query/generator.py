@@ -162,8 +162,10 @@ class QueryMaker:
             ways = ["", " DESC", " NULLS FIRST", " DESC NULLS FIRST", " ASC NULLS LAST"]
             text += " ORDER BY " + ", ".join(term + self.pick(ways) for term in order)
             text += self.pick(["", " LIMIT 1", " LIMIT 20", " LIMIT 1100 OFFSET 7", " OFFSET 30"])
-        used = {name: value for name, value in self.params.items() if f"${name} " in text}
-        return text, used or None, ordered
+        return text, self.params_in(text), ordered
+
+    def params_in(self, text):
+        return {name: value for name, value in self.params.items() if f"${name} " in text} or None
 
     def _plain(self):
         outputs = "*" if self.random.random() < 0.1 else self._named(self.some(self.value, 1, 4))
@@ -246,6 +248,7 @@ class QueryMaker:
             [
                 f"{self.pick(FLOATS)} {self.pick('+-*')} {other}",
                 f"{self.pick(FLOATS, ['i32', 'i64', 'd15'])} / {self.pick(['3', '8.5'])}",
+                f"round({self.pick(FLOATS)}, {self.pick('0125')})",
                 f"CAST({self.pick(['i64', 'u32', 'd4', 'd15', 'f32'])} AS DOUBLE)",
             ]
         )

@@ -66,6 +66,17 @@ def test_filters_around_joins(both, join, rest):
         "SELECT name, note FROM people NATURAL JOIN orders",
         "WITH people AS (SELECT id + 1 AS id FROM people) SELECT * FROM people WHERE id = 20",
         "WITH some_ AS (FROM people LIMIT 3) SELECT name FROM some_ WHERE age = 1",
+        "WITH x AS (FROM people) SELECT * FROM x",
+        "WITH x AS (FROM people) SELECT y FROM x y",
+        "WITH x AS (FROM people), y(a, b) AS (FROM x) SELECT b FROM y",
+        "WITH x(a, b) AS (FROM people) SELECT b FROM x",
+        "WITH x AS (FROM people) SELECT b FROM x y(a, b)",
+        "WITH x AS (FROM people) SELECT count(*) FROM x NATURAL JOIN orders",
+        "SELECT b FROM (FROM people) x(a, b)",
+        "SELECT x FROM (FROM people) x",
+        "SELECT count(*) FROM (FROM people)",
+        "SELECT count(*) FROM (SELECT DISTINCT * FROM people)",
+        "SELECT count(*) FROM (FROM people UNION FROM people)",
         "SELECT id FROM people AS p(age, name, id) WHERE age = 5",
         "SELECT rank() OVER (ORDER BY id) FROM people WHERE age > 3 QUALIFY id > 11",
         "SELECT #2, COLUMNS('a.e'), p FROM people p",
@@ -128,6 +139,14 @@ def test_ctrl_c_stops_duckdb(both, read):
     """
     ended = subprocess.run([sys.executable, "-c", script], timeout=20, capture_output=True)
     assert ended.stdout == b"[{'7': 7}]\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["WITH x AS (SELECT * FROM orders) SELECT sum(who) FROM x", "SELECT who FROM (FROM orders)"],
+)
+def test_a_star_that_only_passes_rows_on_reads_no_more(both, text):
+    assert "note" not in oracle.check(*both, text, engine="duckdb").explain()
 
 
 def test_all_tables_are_read_at_one_version(db):

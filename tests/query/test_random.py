@@ -3,6 +3,7 @@
 import tempfile
 from random import Random
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -73,3 +74,21 @@ def test_with_partitions(seed):
 
 def test_on_enough_rows_for_several_threads():
     compare(seed=1, queries=12, sizes=(70_000, 70_001, 70_002))
+
+
+@settings(max_examples=settings.default.max_examples // 20)
+@seeds
+def test_filters_pushed_below_duckdb(seed):
+    random = Random(seed)
+    with tempfile.TemporaryDirectory() as folder, ps.open(folder) as db:
+        rows = random_table(random, db)
+        few = pa.table({"k": rows["id"][::200], "w": rows["word"][::200]})
+        db.create_table("few", few.schema).write(few)
+        connection, maker = oracle.connect(t=rows, few=few), QueryMaker(random, rows)
+        for _ in range(10):
+            join = maker.pick(["JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"])
+            sides = maker.pick([f"t {join} few", f"few {join} t"])
+            on = maker.pick(["id = k", "w = word AND id % 9 = 0", f"id = k AND {maker.test()}"])
+            outputs = f"id, k, {maker.pick(TYPES)} AS x"
+            text = f"SELECT {outputs} FROM {sides} ON {on} WHERE {maker.condition()}"
+            oracle.check(db, connection, text, maker.params_in(text), engine="duckdb")

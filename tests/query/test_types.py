@@ -166,6 +166,8 @@ NATIVE = r"""
     CASE i8 WHEN 7 THEN 'x' WHEN 1 THEN 'y' END; if(flag, 1, i8); coalesce(1, 2, i8)
     CASE WHEN flag THEN 1 WHEN NOT flag THEN i8 END; coalesce(1, NULL, i8); i8 + -128 // 2
     -i8; -d4; -f32; abs(i8); abs(f64); -0e0; - -1; 1_000; .5; 00.50; 5.; -2147483648
+    round(f64); round(f32, 1); round(f64 / 3, 2); round(f64 * 1e307, 3); round(f64 * 1e20, 1)
+    1 / round(f64 / 1000, 1); round(f64 / 0); round(0 / (f64 - 7), 2); round(i8); round(i64, 2)
     round(d4); round(d18, 2); round(d4, 5); 123456789012345678.91::DOUBLE; 'it''s'; true
     d15 * (1 - d15) * (1 + d15); d18 * d18 * d18 * d4; CASE WHEN i8 <> 7 THEN 1 // (i8 - 7) END
 """
