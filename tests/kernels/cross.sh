@@ -16,6 +16,14 @@ build() {
   "$compiler" "$@" -o "$work/$name/check" "$work/$name"/*.o -lm -pthread
 }
 
+# Only the other architecture takes the cross libraries: their loader hangs with this one's libc.
+emulate() {
+  local architecture=$1 root=/
+  shift
+  [[ $architecture == "$(uname -m)" ]] || root=/usr/$architecture-linux-gnu
+  timeout --signal=KILL 120 "qemu-$architecture" -L "$root" "$@"
+}
+
 passed=0
 expect() {
   local wanted=$1 got
@@ -33,11 +41,10 @@ digest=${native##* }
 
 # qemu 7.2 gathers wrongly when the indices are in ymm4.
 build x86 x86_64-linux-gnu-gcc -O3 -ffixed-xmm4
-x86=(qemu-x86_64 -L /usr/x86_64-linux-gnu)
-expect "avx2 sse42 scalar $digest" "${x86[@]}" -cpu Haswell "$work/x86/check"
-expect "sse42 scalar $digest" "${x86[@]}" -cpu Nehalem "$work/x86/check"
-expect "scalar $digest" "${x86[@]}" -cpu qemu64 "$work/x86/check"
+expect "avx2 sse42 scalar $digest" emulate x86_64 -cpu Haswell "$work/x86/check"
+expect "sse42 scalar $digest" emulate x86_64 -cpu Nehalem "$work/x86/check"
+expect "scalar $digest" emulate x86_64 -cpu qemu64 "$work/x86/check"
 
 build arm aarch64-linux-gnu-gcc -O3
-expect "neon scalar $digest" qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu cortex-a53 "$work/arm/check"
+expect "neon scalar $digest" emulate aarch64 -cpu cortex-a53 "$work/arm/check"
 echo "$passed passed, 0 failed"
