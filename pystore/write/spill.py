@@ -1,6 +1,7 @@
 """Sorted runs that wait on disk for the table's lock, and are then read as one."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -47,12 +48,16 @@ def spill(
 
 def merged(layout: Layout, runs: list[merge.Run], workspace: Workspace) -> Iterator[Batch]:
     """The rows of one partition's runs, by key and then as written."""
-    table, budget, width = layout.table, workspace.budget, len(layout.table.columns)
-    tables = merge.merge_runs(runs, table.key, budget.merge, workspace.writer, workspace.threads)
-    for read in merge.cut(tables, budget.segment, workspace.segment_rows(ROW_OVERHEAD)):
-        rows = pa.Table.from_arrays(read.columns[:width], schema=table.row_schema)
-        numbers, *masks = (column.to_numpy() for column in read.columns[width:])
-        absent = dict(zip(layout.absent, masks, strict=False))
-        yield Batch(
-            rows, rows.nbytes, absent, masks[-1] if layout.has_deletes else None, (numbers,)
-        )
+    budget, key = workspace.budget, layout.table.key
+    tables = merge.merge_runs(runs, key, budget.merge, workspace.writer, workspace.threads)
+    # Half a segment, since the merger's pieces and the fold's copies are in memory beside it.
+    pieces = merge.cut(tables, budget.segment // 2, workspace.segment_rows(ROW_OVERHEAD))
+    return map(partial(_as_batch, layout), pieces)
+
+
+def _as_batch(layout: Layout, read: pa.Table) -> Batch:
+    width = len(layout.table.columns)
+    rows = pa.Table.from_arrays(read.columns[:width], schema=layout.table.row_schema)
+    numbers, *masks = (column.to_numpy() for column in read.columns[width:])
+    absent = dict(zip(layout.absent, masks, strict=False))
+    return Batch(rows, rows.nbytes, absent, masks[-1] if layout.has_deletes else None, (numbers,))

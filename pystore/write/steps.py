@@ -96,6 +96,7 @@ class FoldSpilled(NamedTuple):
         for partition, runs in self.runs.items():
             for batch in merged(self.layout, runs, workspace):
                 Fold(self.layout.table, batch, [Part(partition, None)]).apply(draft, workspace)
+                del batch  # before the next one is read
 
 
 def apply_all(steps: list[Step], draft: Draft, workspace: Workspace) -> None:
