@@ -18,12 +18,15 @@ _EPOCH = dt.datetime(1970, 1, 1)
 _EPOCH_DAY = _EPOCH.toordinal()
 _MICROSECOND = dt.timedelta(microseconds=1)
 _EXACT_IN_FLOAT = {types.FLOAT: 1 << 24, types.DOUBLE: 1 << 53}
-_NUMBER = re.compile(r"(-?)([0-9]*\.?[0-9]*)")
+# These take every spelling in which DuckDB would round a value to the type of a column.
+_NUMBER = re.compile(r"\s*([-+]?)((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)\s*", re.A)
 _FLOAT = re.compile(r"-?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf(?:inity)?)|nan", re.I)
-_CLOCK = r"([01][0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9])(?:\.([0-9]{1,9}))?)?"
+_CLOCK = r"([01]?[0-9]|2[0-3]):([0-5]?[0-9])(?::([0-5]?[0-9])(?:\.([0-9]{1,9}))?)?"
 _TIME = re.compile(_CLOCK)
 _MOMENT = re.compile(
-    rf"([0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}})(?:[ T]{_CLOCK}(Z|[-+][0-9]{{2}}(?::[0-9]{{2}})?)?)?"
+    r"\s*([0-9]{4})([-/\\ ])([0-9]{1,2})\2([0-9]{1,2})"
+    rf"(?:[ T]\s*{_CLOCK}(Z|[-+][0-9]{{2}}(?::[0-9]{{2}})?)?)?\s*",
+    re.A,
 )
 
 
@@ -83,9 +86,9 @@ def read_text(text: str, like: SqlType) -> Constant:
             return Constant(round_to(value, like), like)
         if text[-1].isalpha() or (like is types.DOUBLE and abs(value) < float("inf")):
             return Constant(value, like)
-    elif like.group == "number" and (match := _NUMBER.fullmatch(text)) and text.strip("-."):
-        number = read_number(match[2])
-        return negated(number) if match[1] else number
+    elif like.group == "number" and (match := _NUMBER.fullmatch(text)):
+        number = read_number(format(decimal.Decimal(match[2]), "f"))
+        return negated(number) if match[1] == "-" else number
     if family is Family.BOOLEAN and text.lower() in _BOOLEANS:
         return _BOOLEANS[text.lower()]
     if family is Family.BLOB and text.isascii() and "\\" not in text:
@@ -94,9 +97,9 @@ def read_text(text: str, like: SqlType) -> Constant:
 
 
 def _read_moment(match: re.Match[str], like: SqlType) -> Constant:
-    date, hour, minute, second, fraction, offset = match.groups()
+    year, _, month, day, hour, minute, second, fraction, offset = match.groups()
     try:
-        days = dt.date.fromisoformat(date).toordinal() - _EPOCH_DAY
+        days = dt.date(int(year), int(month), int(day)).toordinal() - _EPOCH_DAY
     except ValueError:
         raise NotNativeError("a date that does not exist") from None
     if hour is None:
