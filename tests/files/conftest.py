@@ -1,7 +1,8 @@
 import pyarrow as pa
 import pytest
 
-from pystore.files import sources
+# The readers load on first use, and must not copy a size that a test has patched.
+from pystore.files import arrow_readers, csv_reader, json_reader, sources  # noqa: F401
 from pystore.files.options import TextOptions
 from pystore.files.reader import Request
 from pystore.files.reading import open_files
