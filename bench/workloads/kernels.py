@@ -106,7 +106,7 @@ def kernels(setup: Setup) -> Iterator[Case]:
         "filtered count, range on 12 bits": jobs.reduce(_COUNT, between("bits12", 99, 1234)),
         "filtered count, range on 24 bits": jobs.reduce(_COUNT, between("bits24", 99, 1 << 23)),
         "bitmap logic, OR of three": jobs.reduce(_COUNT, any_of),
-        "pack": lambda: sum(map(len, native.encode_segment(rows.select(["bits3"]), [0]))),
+        "pack": lambda: len(b"".join(native.encode_segment(rows.select(["bits3"]), [0]))),
         "unpack and sum, 12 bits": total(column("bits12")),
         "multiply and sum": total(product),
         "multiply and max": total(product, Function.MAX),

@@ -6,7 +6,7 @@ may be sliced and chunked, and hold fewer than 2**32 rows.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -207,5 +207,5 @@ def key_starts(keys: pa.Table, order: _Rows | None = None) -> _Rows:
 def take_rows(rows: pa.Table, order: _Rows, threads: int = 1) -> pa.Table:
     """Like `Table.take`, but in parallel, without joining chunks, and past 2 GiB of text."""
 
-def stable_hashes(column: pa.ChunkedArray) -> NDArray[np.uint64]:
+def stable_hashes(column: pa.ChunkedArray[Any]) -> NDArray[np.uint64]:
     """Hashes that are part of the format. They depend on values, not on the integer type."""

@@ -165,7 +165,7 @@ class ColumnSummary(NamedTuple):
     distinct: int | None  # known for dictionary columns
     minimum: Scalar  # None if all null; TEXT bounds may be cut to a 15-byte prefix
     maximum: Scalar
-    index: str | None
+    index_kind: str | None
 
 
 class FilterStats(NamedTuple):

@@ -130,6 +130,6 @@ def _summarise(column: Column, segments: Sequence[SegmentEntry]) -> ColumnStatis
         distinct,
         least,
         greatest,
-        summaries[0][1].index,
+        summaries[0][1].index_kind,
         sum(entry.rows for entry, _ in summaries if entry.tier != "local") / rows,
     )

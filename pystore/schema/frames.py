@@ -13,7 +13,8 @@ _LEVEL = "__index_level_"
 
 
 def is_frame(data: object) -> bool:
-    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+    # Another thread may be half-way through importing pandas.
+    return isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
 def is_series(values: object) -> bool:

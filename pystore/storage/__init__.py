@@ -1,5 +1,6 @@
 """Where bytes live: the database's directory, its locks and its leases."""
 
+from pystore.storage import forking as forking
 from pystore.storage.directory import Directory
 from pystore.storage.leases import Holder, Lease, Pin, survey_leases
 from pystore.storage.locks import take_lock, try_lock

@@ -1,0 +1,37 @@
+"""Keeps a fork from happening while another thread is importing a library for pystore.
+
+Slow libraries are imported on first use, by us and by pyarrow. A child that was forked in the
+middle would find the library half made, and its lock held by a thread that does not exist there.
+"""
+
+import os
+import sys
+import threading
+import time
+import traceback
+from types import FrameType
+
+_LONGEST_WAIT = 10.0  # seconds
+
+
+def _imports_for_us(innermost: FrameType) -> bool:
+    importing = False
+    for frame, _ in traceback.walk_stack(innermost):
+        if importing and frame.f_globals.get("__name__", "").startswith("pystore."):
+            return True
+        importing |= frame.f_code.co_filename == "<frozen importlib._bootstrap>"
+    return False
+
+
+def _wait_for_imports() -> None:
+    deadline = time.monotonic() + _LONGEST_WAIT
+    while time.monotonic() < deadline:
+        frames = sys._current_frames()
+        del frames[threading.get_ident()]
+        if not any(map(_imports_for_us, frames.values())):
+            return
+        time.sleep(0.002)
+
+
+# Hooks run in reverse, so this one, which is registered before our others, is nearest the fork.
+os.register_at_fork(before=_wait_for_imports)
