@@ -201,7 +201,7 @@ def test_threads_share_shapes(both):
         ("SELECT " + "NOT " * 50_000 + "true", None, ps.Error, "(?i)depth|deep"),
         ("SELECT 1" + " " * 4_000_000, None, ps.LimitError, "longer than"),
     ],
-    ids=lambda value: ascii(value)[:40],
+    ids=lambda value: value[:40] if isinstance(value, str) else "",
 )
 def test_bad_sql_is_refused_at_once(both, text, params, error, cause):
     with pytest.raises(error, match=cause):
