@@ -39,6 +39,7 @@ class _Watch:
         self.overdue = False  # that write left work for the next one
         self.settled: list[str] = []  # full segments known not to overlap too much
         self.merge_after = 0.0
+        self.caught_up = False  # the write under way merged, and may have kept the thread out
         self.failing_until = 0.0
         self._segments = 0
         self._credit = _FIRST_SURVEYS
@@ -116,6 +117,7 @@ class Upkeep:
         try:
             if backlog.small_jobs():
                 self._merge_small(state)
+            watch.caught_up |= backlog.too_many_growing or backlog.too_many_dead
             if backlog.too_many_growing:
                 self._catch_up(state, GROWING, lambda backlog: backlog.too_many_growing)
             if backlog.too_many_dead:
@@ -136,6 +138,8 @@ class Upkeep:
             if spent // _VACUUM_EVERY_BYTES != watch.spent // _VACUUM_EVERY_BYTES:
                 self._schedule("vacuum", state, self._vacuum)
             watch.version, watch.overdue = state.version, False
+            if watch.caught_up:
+                watch.caught_up, watch.merge_after = False, 0.0
             if watch.may_survey(state):
                 backlog = Backlog(state, self._segment_size)
                 watch.overdue = backlog.is_overdue
