@@ -89,7 +89,7 @@ def _sweep(setup: Setup, evicted: bool) -> Iterator[Case]:
                         {plan: partial(reader.run, text, plan) for plan in PLANS},
                         prepare=dict.fromkeys(PLANS, reader.evict) if evicted else {},
                         check=same_rows_in_order,
-                        rounds=6 if evicted else 9,
+                        rounds=21 if evicted else 9,
                         repeat=9 if share <= 0.01 and not evicted else 1,
                     )
 

@@ -1,7 +1,7 @@
 """Arrow tables as pandas, Polars and NumPy hold them, with no value changed on the way."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,17 @@ if TYPE_CHECKING:
     import polars as pl
 
 _INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
+
+
+@contextmanager
+def converting(target: str) -> Iterator[None]:
+    """Arrow holds values that Python's types do not, such as dates after the year 9999."""
+    try:
+        yield
+    except (OverflowError, ValueError) as error:
+        raise QueryError(
+            f"a value does not fit {target}'s types ({error}); to_arrow() can hold it"
+        ) from error
 
 
 def with_distinct_names(rows: pa.Table) -> pa.Table:

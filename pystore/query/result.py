@@ -84,7 +84,9 @@ class Result:
 
     def to_pandas(self) -> "pd.DataFrame":
         """Integer sums are int64 when they fit, and integers with nulls are nullable."""
-        return frames.to_pandas(self._for_frames())
+        rows = self._for_frames()
+        with frames.converting("pandas"):
+            return frames.to_pandas(rows)
 
     def to_polars(self) -> "pl.DataFrame":
         return frames.to_polars(frames.with_distinct_names(self.to_arrow()))
@@ -95,7 +97,9 @@ class Result:
         return dict(zip(rows.column_names, map(frames.to_numpy, rows.columns), strict=True))
 
     def to_pylist(self) -> list[dict[str, Any]]:
-        return frames.with_distinct_names(self.to_arrow()).to_pylist()
+        rows = frames.with_distinct_names(self.to_arrow())
+        with frames.converting("Python"):
+            return rows.to_pylist()
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows in record batches, each computed when it is asked for."""
