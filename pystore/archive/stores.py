@@ -20,6 +20,8 @@ _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_
 _REFUSAL = re.compile(
     "ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|PermanentRedirect"
 )
+# The second is what a 404 becomes when its body is not read.
+_NOT_FOUND = re.compile("NO_SUCH_KEY|RESOURCE_NOT_FOUND")
 _MOST_OPEN = 4096
 
 _T = TypeVar("_T")
@@ -148,7 +150,7 @@ class Stores:
         except (OSError, TypeError, ValueError, pa.ArrowException) as error:
             self._open.pop(url, None)
             reason = self._without_secrets(str(error))
-            missing = isinstance(error, FileNotFoundError) or "NO_SUCH_KEY" in reason
+            missing = isinstance(error, FileNotFoundError) or _NOT_FOUND.search(reason)
         # Raised out here, so that it has no link to the error that may quote a secret.
         if missing and action == "read":
             raise CorruptionError(f"archived {url!r} is missing")
